@@ -1,0 +1,1 @@
+"""The analyst's side: encrypted queries and the dashboard."""

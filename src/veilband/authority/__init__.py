@@ -1,0 +1,1 @@
+"""The authority: studies, invitations, credentials and tickets. It never sees a report."""

@@ -1,0 +1,81 @@
+"""How commands print: results on standard output, progress and notes on standard error."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from veilband.text import as_csv, printable
+
+Row = Mapping[str, object]
+
+PATH = click.Path(path_type=Path)
+
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)
+
+
+def example(*commands: str) -> str:
+    """An epilog that shows commands as they are typed."""
+    return "\b\nExample:\n" + "\n".join(f"  {command}" for command in commands)
+
+
+def note(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def show(output_format: str, document: object, rows: Sequence[Row], columns: Sequence[str]) -> None:
+    """Print a result: `document` as JSON, or `rows` as CSV or a table."""
+    if output_format == "json":
+        import msgspec
+
+        click.echo(msgspec.json.format(msgspec.json.encode(document)))
+    elif output_format == "csv":
+        click.echo(as_csv(rows, columns), nl=False)
+    else:
+        show_table(rows, columns)
+
+
+def show_table(rows: Sequence[Row], columns: Sequence[str]) -> None:
+    """Print aligned columns, numbers to the right. No cell is ever cut or read as markup."""
+    from rich.cells import cell_len
+
+    lines = [[printable(column.replace("_", " ")) for column in columns]]
+    lines += [[_cell(row.get(column)) for column in columns] for row in rows]
+    widths = [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)]
+    numeric = [any(type(row.get(column)) in (int, float) for row in rows) for column in columns]
+    for number, line in enumerate(lines):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [
+            gap + cell if right else cell + gap for cell, gap, right in zip(line, gaps, numeric, strict=True)
+        ]
+        click.secho("  ".join(cells).rstrip(), bold=number == 0 or None)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
+    return "-" if value is None else printable(str(value)).replace("\n", " ")
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
+    """A progress bar, if standard error is a terminal. Call the result with (done, total)."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(printable(label)), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,1 @@
+"""The collector: stores noisy reports and answers queries. It never sees an identity."""

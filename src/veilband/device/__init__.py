@@ -1,0 +1,1 @@
+"""The wearer's side: consent, the ledger, randomising and uploading."""

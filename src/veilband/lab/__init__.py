@@ -1,0 +1,1 @@
+"""The demo, simulation and the privacy audit."""

@@ -1,0 +1,1 @@
+"""Estimates as people use them: rows, data frames, charts and reports."""

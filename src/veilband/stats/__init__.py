@@ -1,0 +1,1 @@
+"""Plans, tallies, estimates and sizing. No I/O."""
