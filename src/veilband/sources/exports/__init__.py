@@ -1,0 +1,1 @@
+"""Wearers' exports, read as days: one module a vendor over one shared day model."""
