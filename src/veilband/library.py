@@ -1,0 +1,71 @@
+"""The whole method as function calls, for data that is already in one place."""
+
+from collections.abc import Iterable
+
+from veilband.errors import ReportError, StudyError
+from veilband.privacy.entropy import Noise
+from veilband.privacy.randomize import randomize_codes
+from veilband.privacy.reports import Reports, decode
+from veilband.results.result import Result
+from veilband.sources.tables.codes import table_codes, weight_levels
+from veilband.stats.estimates import Answer, Period
+from veilband.stats.estimator import estimate_tally
+from veilband.stats.planner import plan_for
+from veilband.stats.tally import Tally
+from veilband.study import Study
+
+
+def randomize(study: Study, table: object, weights: object = 1.0) -> Reports:
+    """One noisy report for each row of a table, with fresh cryptographic noise.
+
+    The table is a pandas, Polars or Arrow table, a dict of columns, or the path of a file.
+    Give one weight, or one for each row. Each call spends the rows' budgets again: there is no ledger here.
+    """
+    codes = table_codes(_checked(study), table)
+    levels = weight_levels(study, weights, len(codes[0]))
+    return randomize_codes(plan_for(study), levels, codes, Noise.fresh())
+
+
+def tally(study: Study, reports: Reports | Tally | Iterable[bytes]) -> Tally:
+    """The counts that the estimates need. Tallies add, so a large job can be done in parts."""
+    _checked(study)
+    if not isinstance(reports, Reports | Tally):
+        encoded = list(reports) if isinstance(reports, Iterable) else None
+        if encoded is None or not all(isinstance(report, bytes) for report in encoded):
+            raise ReportError("Give the reports that `randomize` returned, their bytes, or a tally.")
+        reports = decode(plan_for(study), encoded)
+    if reports.plan.study != study:
+        raise ReportError(
+            f"These reports were made for another study, or another version of {reports.plan.study.name!r}. "
+            "Give the study that they were made with."
+        )
+    return reports if isinstance(reports, Tally) else Tally.of(reports)
+
+
+def estimate(
+    study: Study,
+    reports: Reports | Tally | Iterable[bytes],
+    assume_independent: bool = False,
+    confidence: float = 0.95,
+) -> Result:
+    """Each category's share, with its interval.
+
+    `assume_independent` narrows the intervals, and is wrong if the choice of weight depends on the values.
+    """
+    estimates = estimate_tally(
+        tally(study, reports), confidence=confidence, assume_independent=assume_independent
+    )
+    return Result(
+        Answer(
+            study=study.to_document(),
+            confidence=float(confidence),
+            assume_independent=bool(assume_independent),
+            periods=(Period(label="all", estimates=estimates),),
+        )
+    )
+
+
+def _checked(study: Study) -> Study:
+    if not isinstance(study, Study):
+        raise StudyError("The first argument must be a study. Load one with Study.load(path).")
+    return study

@@ -1,0 +1,70 @@
+"""Random projection: send one sampled sign of the value's projected codeword, by randomised response."""
+
+from fractions import Fraction
+from hashlib import sha256
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
+
+from veilband.privacy.bits import column_counts
+from veilband.privacy.entropy import Bytes, Noise, Numbers
+from veilband.privacy.odds import COIN_SIDES, coin_threshold, exp_below
+
+_SIGNS_IN_BLOCK = 128
+_BLOCKS_AT_ONCE = 1 << 14
+
+
+class Projection:
+    """The randomiser of one question. An answer is `2 * row + sign` in four bytes, low byte first.
+
+    The matrix Φ has `size` rows and `cells` columns, and is never stored. A set bit is a positive entry.
+    """
+
+    width = 4
+    q = 0.5
+
+    def __init__(self, cells: int, size: int, budget: Fraction, seed: str, target: int) -> None:
+        self.cells = cells
+        self.size = size
+        self.threshold = coin_threshold(exp_below(budget))
+        self.p = self.threshold / COIN_SIDES
+        self._key = sha256(b"veilband/1/phi/" + seed.encode()).digest()
+        self._target = target
+
+    def randomize(self, values: Numbers, noise: Noise) -> Bytes:
+        count = len(values)
+        rows = noise.below(count, self.size) if self.size > 1 else np.zeros(count, np.uint32)
+        blocks = self._blocks(rows, values // _SIGNS_IN_BLOCK).view("<u4")
+        words = blocks.take(np.arange(0, 4 * count, 4) + (values % _SIGNS_IN_BLOCK >> 5))
+        signs = words >> (values & 31) & 1
+        flipped = ~noise.coins(count, self.threshold)
+        answers = (rows.astype(np.uint32) << 1 | signs ^ flipped).astype("<u4", copy=False)
+        return answers.view(np.uint8).reshape(count, self.width)
+
+    def valid(self, answers: Bytes) -> NDArray[np.bool_]:
+        return answers.view("<u4")[:, 0] >> 1 < self.size
+
+    def support(self, answers: Bytes) -> NDArray[np.int64]:
+        """An answer supports each cell whose sign in its row is the one sent."""
+        numbers = answers.view("<u4")[:, 0]
+        counts = np.zeros(self.cells, np.int64)
+        step = _BLOCKS_AT_ONCE * _SIGNS_IN_BLOCK // max(self.cells, _SIGNS_IN_BLOCK)
+        for start in range(0, len(numbers), step):
+            part = numbers[start : start + step]
+            all_ones_if_negative = (part.astype(np.uint8) & 1) - np.uint8(1)
+            counts += column_counts(self.signs(part >> 1) ^ all_ones_if_negative[:, None], self.cells)
+        return counts
+
+    def signs(self, rows: Numbers) -> Bytes:
+        """Those rows of Φ, as packed bits."""
+        per_row = -(-self.cells // _SIGNS_IN_BLOCK)
+        blocks = self._blocks(rows[:, None], np.arange(per_row, dtype=np.uint32))
+        return blocks.reshape(len(rows), 16 * per_row)[:, : -(-self.cells // 8)]
+
+    def _blocks(self, rows: Numbers, positions: Numbers) -> Bytes:
+        # AES serves as a public hash of (row, block position, target). Nothing here is secret.
+        inputs = np.zeros((*np.broadcast_shapes(rows.shape, positions.shape), 4), "<u4")
+        inputs[..., 0], inputs[..., 1], inputs[..., 2] = rows, positions, self._target
+        hashed = Cipher(algorithms.AES256(self._key), modes.ECB()).encryptor().update(inputs.data.cast("B"))
+        return np.frombuffer(hashed, np.uint8)
