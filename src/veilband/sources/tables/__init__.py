@@ -1,0 +1,1 @@
+"""Tables of true values, from files or from Python, as category codes."""

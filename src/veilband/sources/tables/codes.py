@@ -1,0 +1,134 @@
+"""A table as category codes, and its weights as levels."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilband.errors import DataError
+from veilband.sources.tables.bands import Bands
+from veilband.sources.tables.batch import Batch
+from veilband.sources.tables.coder import Coder
+from veilband.sources.tables.columns import column_codes, column_values, is_from
+from veilband.sources.tables.reader import read_batches
+from veilband.sources.tables.recall import Codes
+from veilband.sources.tables.spelling import Spelling
+from veilband.study import Attribute, Study
+from veilband.text import quoted
+
+Progress = Callable[[int, int | None], None]
+
+# Few enough rows to stay in the processor's cache through several passes.
+BLOCK_ROWS = 2**15
+
+
+def table_codes(study: Study, table: object) -> list[Codes]:
+    """One array of category codes for each attribute: uint8, or uint16 past 256 categories."""
+    empty = [np.empty(0, _code_type(attribute)) for attribute in study.attributes]
+    return [np.concatenate(blocks) for blocks in zip(empty, *iter_codes(study, table), strict=True)]
+
+
+def iter_codes(study: Study, table: object, progress: Progress | None = None) -> Iterator[list[Codes]]:
+    """`table_codes` in blocks that are never empty. Files stream, and `progress` gets (done, total)."""
+    coders: list[Coder] = []
+    before = 0
+    for batch in read_batches(table, [attribute.column for attribute in study.attributes]):
+        coders = coders or [
+            Coder(attribute, Spelling(attribute, batch.decimal_mark, in_file=batch.place is not None))
+            for attribute in study.attributes
+        ]
+        for start in range(0, len(batch), BLOCK_ROWS):
+            yield [_block_codes(coder, batch, start, before) for coder in coders]
+        before += len(batch)
+        if progress:
+            progress(batch.done, batch.total)
+
+
+def count_codes(study: Study, table: object, progress: Progress | None = None) -> list[NDArray[np.int64]]:
+    """How many rows fall in each category of each attribute."""
+    counts = [np.zeros(size, np.int64) for size in study.sizes]
+    for block in iter_codes(study, table, progress):
+        for count, codes in zip(counts, block, strict=True):
+            count += np.bincount(codes, minlength=len(count))
+    return counts
+
+
+def _block_codes(coder: Coder, batch: Batch, start: int, before: int) -> Codes:
+    column = batch.columns[coder.attribute.column][start : start + BLOCK_ROWS]
+    codes = column_codes(coder, column)
+    if codes.max() >= coder.misfit:
+        at = int(np.argmax(codes >= coder.misfit))
+        row = before + start + at
+        place = batch.place(start + at) if batch.place else f"index {row}"
+        _refuse(
+            f"{batch.source}, row {row + 1} ({place}), column {quoted(coder.attribute.column)}",
+            coder.code,
+            column_values(column[at : at + 1])[0],
+        )
+    return codes.astype(_code_type(coder.attribute), copy=False)
+
+
+def _code_type(attribute: Attribute) -> type[np.unsignedinteger]:
+    return np.uint8 if attribute.size <= 256 else np.uint16
+
+
+def weight_levels(study: Study, weights: Any, rows: int) -> NDArray[np.uint8]:
+    """The level of each row, from one weight or from one a row."""
+    if isinstance(weights, str) or not hasattr(weights, "__len__") or getattr(weights, "ndim", 1) == 0:
+        return np.full(rows, study.level_for(weights), np.uint8)
+    values = _weight_array(weights, rows)
+    number_levels = Bands(_printed_edges(study.weight_edges, values.dtype))
+
+    @lru_cache(2**12)
+    def text_level(weight: str) -> int:
+        try:
+            return study.level_for(weight)
+        except DataError:
+            return len(study.levels)
+
+    levels = np.empty(rows, np.uint8)
+    for start in range(0, rows, BLOCK_ROWS):
+        block, found = values[start : start + BLOCK_ROWS], levels[start : start + BLOCK_ROWS]
+        if values.dtype.kind in "iuf":
+            # Below the first edge, and for NaN, this wraps round to a level that is too high.
+            found[:] = number_levels(np.ascontiguousarray(block, np.float64)) - 1
+        else:
+            found[:] = list(map(text_level, map(str, block.tolist())))
+        if found.max() >= len(study.levels):
+            row = start + int(np.argmax(found >= len(study.levels)))
+            _refuse(f"The weights, row {row + 1} (index {row})", study.level_for, values[row])
+    return levels
+
+
+def _weight_array(weights: Any, rows: int) -> NDArray[Any]:
+    if len(weights) != rows:
+        raise DataError(
+            f"There are {len(weights):,} weights for {rows:,} rows. Give one weight, or one a row."
+        )
+    try:
+        values = np.asarray(weights.tolist() if is_from(weights, "numpy.ma", "MaskedArray") else weights)
+    except ValueError:
+        values = np.empty(())
+    if values.ndim != 1:
+        raise DataError("The weights must be a list or a flat array. Give one weight, or one a row.")
+    return values
+
+
+def _printed_edges(edges: tuple[float, ...], dtype: np.dtype[Any]) -> list[float]:
+    """A weight counts as it prints, so that a float32 0.35, which is a little less, keeps its level."""
+    narrow = [dtype.type(edge) for edge in edges] if dtype.kind == "f" else edges
+    return [
+        float(near if float(str(near)) >= edge else np.nextafter(near, dtype.type(2)))
+        for near, edge in zip(narrow, edges, strict=True)
+    ]
+
+
+def _refuse(place: str, rule: Callable[[Any], int], value: object) -> NoReturn:
+    """Raise the error that the rule for one value gives, with its place."""
+    try:
+        rule(value)
+    except DataError as error:
+        raise DataError(f"{place}: {error}") from None
+    raise DataError(f"{place}: {quoted(value)} does not fit the study. Correct it.")

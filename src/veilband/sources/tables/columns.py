@@ -1,0 +1,101 @@
+"""The quickest way from each library's columns to a `Coder`. No library is imported that is not in use."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from veilband.sources.tables.coder import Coder
+from veilband.sources.tables.recall import Codes, text_keys
+
+Column = Any
+"""A list, or a flat array of NumPy, pandas, Polars or Arrow."""
+
+_LONGEST_KEY = 32
+
+
+def is_from(value: object, library: str, *classes: str) -> bool:
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
+
+
+def column_codes(coder: Coder, column: Column) -> Codes:
+    if isinstance(column, list):
+        return coder.of_objects(column)
+    if is_from(column, "numpy.ma", "MaskedArray"):
+        return np.where(np.ma.getmaskarray(column), coder.of_list([None]), coder.of_array(column.data))
+    if isinstance(column, np.ndarray):
+        return coder.of_array(column)
+    if is_from(column, "polars", "Series"):
+        return _polars_codes(coder, column)
+    if is_from(column, "pyarrow", "ChunkedArray"):
+        return _arrow_codes(coder, column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+    if is_from(column, "pyarrow", "Array"):
+        return _arrow_codes(coder, column)
+    return _pandas_codes(coder, column)
+
+
+def column_values(column: Column) -> list[Any]:
+    """A column as Python values."""
+    if is_from(column, "pyarrow", "Array", "ChunkedArray"):
+        return list(column.to_pylist())
+    return list(column.tolist() if is_from(column, "numpy.ma", "MaskedArray") else column)
+
+
+def _pandas_codes(coder: Coder, array: Any) -> Codes:
+    if is_from(array, "pandas", "Categorical"):
+        # No value has the index -1.
+        return coder.of_list([*array.categories.tolist(), None]).take(array.codes)
+    if is_from(array, "pandas.arrays", "ArrowExtensionArray"):
+        return column_codes(coder, array.__arrow_array__())
+    if array.dtype.kind in "iuf" and coder.numeric:
+        return coder.of_array(array.to_numpy(np.float64, na_value=np.nan))
+    return coder.of_array(np.asarray(array, object))
+
+
+def _polars_codes(coder: Coder, series: Any) -> Codes:
+    import polars as pl
+
+    if series.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
+        # Two values share a 64-bit hash far more rarely than memory fails.
+        keys = [series.hash().to_numpy()]
+        return coder.of_keys(str(series.dtype.base_type()), keys, lambda rows: series.gather(rows).to_list())
+    plain = series.dtype.is_float() or (series.dtype.is_integer() and series.dtype != pl.Int128)
+    if plain and (coder.numeric or not series.has_nulls()):
+        return coder.of_array(series.to_numpy())
+    return coder.of_objects(series.to_list())
+
+
+def _arrow_codes(coder: Coder, array: Any) -> Codes:
+    import pyarrow as pa
+
+    if pa.types.is_string_view(array.type):
+        array = array.cast(pa.large_string())
+    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
+        return _arrow_text_codes(coder, array)
+    if pa.types.is_dictionary(array.type):
+        indices = array.indices
+        if indices.null_count:
+            indices = indices.cast(pa.int32()).fill_null(-1)
+        return coder.of_list([*array.dictionary.to_pylist(), None]).take(indices.to_numpy())
+    number = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
+    if (number and (coder.numeric or not array.null_count)) or pa.types.is_boolean(array.type):
+        return coder.of_array(array.to_numpy(zero_copy_only=False))
+    return coder.of_objects(array.to_pylist())
+
+
+def _arrow_text_codes(coder: Coder, array: Any) -> Codes:
+    import pyarrow as pa
+
+    _, offsets, text = array.buffers()
+    offset = np.dtype(np.int32 if pa.types.is_string(array.type) else np.int64)
+    bounds = np.frombuffer(offsets, offset, len(array) + 1, array.offset * offset.itemsize)
+    starts = np.subtract(bounds, bounds[0], dtype=np.intp)
+    lengths = np.diff(starts)
+    if coder.attribute.edges or lengths.max() > _LONGEST_KEY:
+        return _arrow_codes(coder, array.dictionary_encode())
+    if array.null_count:
+        # No value is coded like the empty text, but Arrow may keep old bytes under it.
+        lengths *= array.is_valid().to_numpy(zero_copy_only=False)
+    keys = text_keys(np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]], starts[:-1], lengths)
+    return coder.of_keys("utf-8", keys, lambda rows: array.take(rows).to_pylist())
