@@ -1,0 +1,94 @@
+"""What a reader must know before trusting the numbers, in words. Every outlet shows these."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from veilband.stats.estimates import Answer, Distribution, Estimates
+from veilband.text import listed
+
+WIDEST_READABLE_MARGIN = 0.10
+LINK_FALSE_ALARMS = 0.01
+"""The chance that a whole result names any link where there is none."""
+
+JOIN = " × "
+
+
+class Finding(NamedTuple):
+    kind: Literal["empty", "thin", "linked"]
+    attributes: tuple[str, ...]
+    """The attributes and cross-tabs that it is about."""
+    text: str
+
+
+def title(distribution: Distribution) -> str:
+    return JOIN.join(distribution.attributes)
+
+
+def margin(distribution: Distribution) -> float:
+    """Half of the widest interval."""
+    return max(share.high - share.low for share in distribution.shares) / 2
+
+
+def is_thin(distribution: Distribution) -> bool:
+    # Among many small categories, intervals of a few points already hide the shape.
+    largest = max(share.estimate for share in distribution.shares)
+    return margin(distribution) > min(WIDEST_READABLE_MARGIN, largest / 2)
+
+
+def link_threshold(answer: Answer) -> float:
+    """The p-value below which a link is named: Bonferroni's bound over every test in the answer."""
+    tests = sum(
+        attribute.independence_p is not None
+        for period in answer.periods
+        for attribute in period.estimates.attributes
+    )
+    return LINK_FALSE_ALARMS / max(tests, 1)
+
+
+def is_linked(distribution: Distribution, threshold: float) -> bool:
+    return distribution.independence_p is not None and distribution.independence_p < threshold
+
+
+def find(answer: Answer, crosstabs: bool) -> list[Finding]:
+    """The findings on an answer's attributes, and on its cross-tabs where those are shown."""
+    reported = [period.estimates for period in answer.periods if period.estimates.reports]
+    if not reported:
+        text = "There are no reports yet for these dates. Ask again once devices have reported."
+        return [Finding("empty", (), text)]
+    return [*_thin(reported, crosstabs), *_linked(answer, reported)]
+
+
+def _thin(periods: Sequence[Estimates], crosstabs: bool) -> Iterator[Finding]:
+    by_period = [
+        list(filter(is_thin, (*period.attributes, *(period.crosstabs if crosstabs else ()))))
+        for period in periods
+    ]
+    if thin := [distribution for period in by_period for distribution in period]:
+        names = tuple(dict.fromkeys(map(title, thin)))
+        several = len(periods) > 1
+        when = f" in {sum(map(bool, by_period))} of {len(periods)} periods with reports" if several else ""
+        advice = "Pool more rounds, or wait for more reports." if several else "More reports narrow them."
+        yield Finding(
+            "thin",
+            names,
+            f"The data is too thin to read for {listed(names)}{when}: intervals reach "
+            f"±{100 * max(map(margin, thin)):.2g} points, so differences may be only noise. {advice}",
+        )
+
+
+def _linked(answer: Answer, periods: Sequence[Estimates]) -> Iterator[Finding]:
+    threshold = link_threshold(answer)
+    linked = (each for period in periods for each in period.attributes if is_linked(each, threshold))
+    if names := tuple(dict.fromkeys(map(title, linked))):
+        meaning = (
+            "These estimates assume that there is no link, so they and their intervals may be wrong. "
+            "Ask again without assuming independence."
+            if answer.assume_independent
+            else "The estimates and their intervals allow for this. Do not assume independence."
+        )
+        yield Finding(
+            "linked",
+            names,
+            f"The choice of privacy level seems linked to {listed(names)}: people who chose more "
+            f"privacy differ from the others. {meaning}",
+        )
