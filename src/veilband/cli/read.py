@@ -2,18 +2,27 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from veilband.cli.output import PATH, example, progress, show
 
+if TYPE_CHECKING:
+    from veilband.sources.exports.times import DateOrder
+
 timezone_option = click.option(
     "--timezone",
     metavar="ZONE",
-    help="The wearer's time zone, such as Europe/Oslo, where the export does not say. [default: this machine's]",
+    help="The wearer's time zone, like Europe/Oslo, if the export does not say. [default: this machine's]",
 )
 person_option = click.option(
     "--person", metavar="ID", help="Whose rows to read, where a Fitabase table holds several people."
+)
+date_order_option = click.option(
+    "--date-order",
+    type=click.Choice(["day-first", "month-first"], case_sensitive=False),
+    help="How to read a date such as 03/04/2027, where the export's other dates do not settle it.",
 )
 
 
@@ -27,13 +36,20 @@ person_option = click.option(
 @click.argument("export", type=PATH)
 @timezone_option
 @person_option
+@date_order_option
 @click.option(
     "--format",
     "output_format",
     type=click.Choice(["table", "json", "csv"], case_sensitive=False),
     help="How to print the result. [default: table on a terminal, else json]",
 )
-def read(export: Path, timezone: str | None, person: str | None, output_format: str | None) -> None:
+def read(
+    export: Path,
+    timezone: str | None,
+    person: str | None,
+    date_order: "DateOrder | None",
+    output_format: str | None,
+) -> None:
     """Show a wearer's export as days. Nothing leaves this machine.
 
     EXPORT is a zip, a folder or one file from Apple Health, Fitbit, Fitabase, Samsung Health or Garmin.
@@ -44,7 +60,7 @@ def read(export: Path, timezone: str | None, person: str | None, output_format: 
     from veilband.sources.exports.read import read_export
 
     with progress(f"Reading {export.name}") as advance:
-        days = read_export(export, timezone=timezone, person=person, progress=advance)
+        days = read_export(export, timezone=timezone, person=person, date_order=date_order, progress=advance)
     rows = [asdict(day) for day in days]
     output_format = output_format or ("table" if sys.stdout.isatty() else "json")
     show(output_format, {"days": rows}, rows, ["date", *MEASURES])

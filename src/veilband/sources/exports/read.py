@@ -1,10 +1,25 @@
 """From what a wearer downloaded to days."""
 
 import os
-from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
 
 from veilband.errors import DataError
+from veilband.sources.exports import apple, fitabase, fitbit_account, fitbit_takeout, garmin, samsung
 from veilband.sources.exports.days import Day
+from veilband.sources.exports.diary import Choices, Diary, merge
+from veilband.sources.exports.files import Progress, walk
+from veilband.sources.exports.times import DateOrder, find_zone
+
+# A reader takes a file and its vendor's diary, and says whether the file was one of its own.
+_READERS = (
+    ("Garmin", garmin.read),
+    ("Apple", apple.read),
+    ("Fitbit", fitabase.read),
+    ("Fitbit", fitbit_account.read),
+    ("Samsung", samsung.read),
+    ("Fitbit", fitbit_takeout.read),
+)
 
 
 def read_export(
@@ -12,7 +27,31 @@ def read_export(
     *,
     timezone: str | None = None,
     person: str | None = None,
-    progress: Callable[[int, int | None], None] | None = None,
+    date_order: DateOrder | None = None,
+    progress: Progress | None = None,
 ) -> list[Day]:
-    """The days of a zip, a folder or one file, in date order."""
-    raise DataError(f"{path} holds no export that Veilband knows.")
+    """The days of a zip, a folder or one file, in date order. Files are known by their content.
+
+    `timezone`, `person` and `date_order` serve where the files cannot tell. `progress` is called with the
+    bytes done and their total.
+    """
+    choices = Choices(find_zone(timezone), person, date_order)
+    diaries = {vendor: Diary(choices) for vendor, _ in _READERS}
+    recognised = False
+    with closing(walk(Path(path), progress or (lambda done, total: None))) as files:
+        for file in files:
+            recognised |= any(read(file, diaries[vendor]) for vendor, read in _READERS)
+    if not recognised:
+        raise DataError(
+            f"{path} holds no steps, sleep or resting heart rate in a form that Veilband reads. Give a zip, "
+            "a folder or a file from Apple Health (XML), Fitbit (Takeout JSON, or CSV with English column "
+            "names), Fitabase (daily tables as CSV), Samsung Health (CSV) or Garmin (wellness FIT files)."
+        )
+    fitabase.check_person(str(path), diaries["Fitbit"].people, person)
+    days = merge(list(diaries.values()))
+    if not days:
+        raise DataError(
+            f"{path} is an export, but it has no record of steps, sleep or resting heart rate. "
+            "Export again with those included; from Garmin, take the wellness files, not an activity's."
+        )
+    return days

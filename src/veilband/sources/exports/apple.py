@@ -1,0 +1,141 @@
+"""Apple Health's export: one XML document, whose name depends on the phone's language."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+
+from veilband.sources.exports import cells
+from veilband.sources.exports.apple_xml import Record, is_health_data, read_records
+from veilband.sources.exports.days import MOST_HEART_RATE, MOST_STEPS
+from veilband.sources.exports.diary import Diary
+from veilband.sources.exports.files import File
+from veilband.sources.exports.timeline import Floats, Integers, Rank, Timeline
+from veilband.sources.exports.times import DAY, date_of, offset_at, parse_time, seconds, settle_order
+
+_STEPS = "HKQuantityTypeIdentifierStepCount"
+_SLEEP = "HKCategoryTypeIdentifierSleepAnalysis"
+_RESTING_HEART_RATE = "HKQuantityTypeIdentifierRestingHeartRate"
+
+# Some apps write a day's total as one record, which is not spread evenly over its hours.
+_DAY_TOTAL = 12 * 3600
+_STAMP = np.dtype([("local", "S19"), ("gap", "S1"), ("sign", "S1"), ("digits", "u1", 4)])
+_HARDWARE = re.compile(r"hardware:([A-Za-z]+[\d,]*\d)")
+_MODEL = re.compile(r"model:([^,>]*)")
+
+
+def read(file: File, diary: Diary) -> bool:
+    if not is_health_data(file):
+        return False
+    adders = {_STEPS: _add_steps, _SLEEP: _add_sleep, _RESTING_HEART_RATE: _add_heart_rates}
+    waiting: defaultdict[str, list[Record]] = defaultdict(list)
+    for records in read_records(file, list(adders)):
+        for record in records:
+            if (kind := record.get("type")) in adders:
+                waiting[kind].append(record)
+        # Arrays pay only from some size on, which a rare type takes many blocks to reach.
+        for kind in [kind for kind, found in waiting.items() if len(found) > 1000]:
+            adders[kind](file, waiting.pop(kind), diary)
+    for kind, found in waiting.items():
+        adders[kind](file, found, diary)
+    return True
+
+
+def _add_steps(file: File, records: list[Record], diary: Diary) -> None:
+    start, end, offset = _spans(file, records, diary)
+    steps = _amounts(file, records, MOST_STEPS)
+    source = _sources(records, diary.steps)
+    total = end - start >= _DAY_TOTAL
+    for row in np.flatnonzero(total & (end - start < 2 * DAY)).tolist():
+        middle = int(start[row] + end[row]) // 2 + int(offset[row])
+        diary.count_steps(date_of(middle // DAY), float(steps[row]), int(source[row]), int(start[row]))
+    # A record that runs backwards still says when its steps were taken.
+    end = np.maximum(start, end)
+    diary.steps.add(start[~total], end[~total], offset[~total], steps[~total], source[~total])
+
+
+def _add_sleep(file: File, records: list[Record], diary: Diary) -> None:
+    start, end, offset = _spans(file, records, diary)
+    values = [record.get("value", "") for record in records]
+    asleep = np.array(["Asleep" in value or value in ("1", "3", "4", "5") for value in values])
+    awake = np.array(["Awake" in value or value == "2" for value in values])
+    source = np.where(asleep | awake, _sources(records, diary.sleep), diary.sleep.source(rank=Rank.IN_BED))
+    diary.sleep.add(start, end, offset, (end - start) * asleep, source)
+
+
+def _add_heart_rates(file: File, records: list[Record], diary: Diary) -> None:
+    # A day's record may begin a few minutes before midnight.
+    start, end, offset = _spans(file, records, diary)
+    middle = np.where(abs(end - start) < 2 * DAY, (start + end) // 2, start)
+    rates = _amounts(file, records, MOST_HEART_RATE)
+    diary.heart_rates.add(middle, middle, offset, rates, diary.heart_rates.source())
+
+
+def _sources(records: list[Record], timeline: Timeline) -> Integers:
+    # A device string opens with a memory address, which differs from record to record.
+    keys = [(record.get("sourceName", ""), record.get("device", "").partition(",")[2]) for record in records]
+    numbers = {key: timeline.source(*_identify(*key)) for key in dict.fromkeys(keys)}
+    return np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
+
+
+@lru_cache(maxsize=1000)
+def _identify(name: str, device: str) -> tuple[str, Rank]:
+    """A source's identity, which outlives software updates, and its rank. Wearers rename their devices."""
+    hardware = _HARDWARE.search(device) or _MODEL.search(device)
+    identity = f"{name} {hardware[1] if hardware else ''}"
+    for text in (device.casefold(), name.casefold()):
+        if "watch" in text:
+            return identity, Rank.WATCH
+        if re.search(r"phone|ipod|ipad", text):
+            return identity, Rank.PHONE
+    return identity, Rank.OTHER
+
+
+def _amounts(file: File, records: list[Record], most: float) -> Floats:
+    texts = [record.get("value", "") for record in records]
+    try:
+        numbers = np.fromiter(map(float, texts), np.float64, len(texts))
+    except ValueError:
+        numbers = np.array(cells.amounts(texts, most, _place(file, records)), np.float64)
+    return np.where((numbers >= 0) & (numbers <= most), numbers, 0)
+
+
+def _spans(file: File, records: list[Record], diary: Diary) -> tuple[Integers, Integers, Integers]:
+    """Unix times of start and end, and the offset from UTC that the start was written with."""
+    texts = [record.get("startDate", "") for record in records]
+    texts += [record.get("endDate") or start for record, start in zip(records, texts, strict=True)]
+    local, offset = _usual_stamps(texts) or _other_stamps(texts, _place(file, records * 2), diary)
+    start, end = (local - offset).reshape(2, -1)
+    return start, end, offset[: len(records)]
+
+
+def _usual_stamps(texts: list[str]) -> tuple[Integers, Integers] | None:
+    """Local seconds and offsets, if all are spelled like 2024-03-01 08:00:00 +0100."""
+    with suppress(ValueError):
+        stamps = np.frombuffer("".join(texts).encode(), _STAMP)
+        digits = stamps["digits"] - ord("0")
+        west = stamps["sign"] == b"-"
+        shaped = (stamps["gap"] == b" ") & (west | (stamps["sign"] == b"+"))
+        if len(stamps) == len(texts) and shaped.all() and (digits <= (1, 9, 5, 9)).all():
+            offset = digits @ np.array([36_000, 3600, 600, 60])
+            return stamps["local"].astype("M8[s]").astype(np.int64), np.where(west, -offset, offset)
+    return None
+
+
+def _other_stamps(texts: list[str], place: cells.Place, diary: Diary) -> tuple[Integers, Integers]:
+    order = settle_order(texts, diary.choices.date_order, usual=None)
+    times = cells.parse_column(texts, lambda text: parse_time(text, order), place)
+    local = [seconds(time.replace(tzinfo=None)) for time in times]
+    offset = [
+        clock - seconds(time) if time.tzinfo else offset_at(clock, diary.choices.zone)
+        for time, clock in zip(times, local, strict=True)
+    ]
+    return np.array(local), np.array(offset)
+
+
+def _place(file: File, records: list[Record]) -> cells.Place:
+    return lambda row: (
+        f"{file.name}, the {records[row]['type']} record that starts {records[row].get('startDate')}"
+    )

@@ -1,0 +1,197 @@
+"""Every file of a download, whether it came as one file, a folder, a zip or zips inside those."""
+
+import io
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import webencodings
+
+from veilband.errors import DataError
+from veilband.text import quoted
+
+MOST_EXPANDED = 20 * 10**9
+MOST_EXPANSION = 500
+MOST_FILES = 500_000
+MOST_NESTING = 3
+MOST_LOADED = 500 * 10**6
+
+_ANY_EXPANSION_BELOW = 50 * 10**6
+_HEAD = 2**16
+_ZIP_START = b"PK\x03\x04"
+_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
+
+Progress = Callable[[int, int | None], None]
+
+
+@dataclass(frozen=True)
+class File:
+    """An open file. `head` is its beginning as text, by which a reader knows its own files."""
+
+    name: str
+    size: int
+    head: str
+    encoding: str
+    stream: "io.BufferedReader[Any]"
+
+    @property
+    def base_name(self) -> str:
+        return self.name.replace("\\", "/").rpartition("/")[2]
+
+    def check_loadable(self) -> None:
+        """For readers that hold a whole file in memory."""
+        if self.size > MOST_LOADED:
+            raise DataError(f"{self.name} is larger than {MOST_LOADED // 10**6} MB. Export a shorter period.")
+
+
+def walk(path: Path, progress: Progress) -> Generator[File, None, None]:
+    """The files at a path, each open until the next is asked for. Progress is in bytes on disk."""
+    if not path.exists():
+        raise DataError(f"There is no file or folder {path}. Give the export as it was downloaded.")
+    paths = _files_in(path) if path.is_dir() else [path]
+    sizes = [each.stat().st_size for each in paths]
+    total, done = sum(sizes), 0
+    for each, size in zip(paths, sizes, strict=True):
+        with each.open("rb") as stream:
+            allowance = _Allowance(min(max(size * MOST_EXPANSION, _ANY_EXPANSION_BELOW), MOST_EXPANDED))
+            advance = _part(lambda position: progress(int(position), total), done, size)
+            yield from _unpack(str(each), size, stream, advance, allowance, depth=0)
+        progress(done := done + size, total)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=fail):
+        folders[:] = [name for name in folders if not _is_litter(name)]
+        found += [path for name in names if not _is_litter(name) and (path := Path(parent, name)).is_file()]
+        if len(found) > MOST_FILES:
+            raise DataError(f"{folder} holds over {MOST_FILES:,} files. Give the export's own folder.")
+    return sorted(found)
+
+
+def _is_litter(name: str) -> bool:
+    """What macOS and office programs leave beside a file."""
+    return name == "__MACOSX" or name.startswith(("._", "~$"))
+
+
+@dataclass
+class _Allowance:
+    """What one zip on disk may still expand to, the zips inside it included."""
+
+    size: int
+    files: int = MOST_FILES
+
+    def spend(self, name: str, members: list[zipfile.ZipInfo]) -> None:
+        self.size -= sum(member.file_size for member in members)
+        self.files -= len(members)
+        swells = any(
+            member.file_size > max(member.compress_size * MOST_EXPANSION, _ANY_EXPANSION_BELOW)
+            for member in members
+        )
+        if self.size < 0 or self.files < 0 or swells:
+            raise DataError(
+                f"{name} expands past the limit: {MOST_EXPANDED // 10**9} GB, {MOST_EXPANSION} times its "
+                f"size or {MOST_FILES:,} files. If you trust it, unpack it and give the folder."
+            )
+
+
+def _part(advance: Callable[[float], None], start: float, width: float) -> Callable[[float], None]:
+    """Turn the share done of one part into the position in the whole."""
+    return lambda share: advance(start + min(share, 1) * width)
+
+
+def _unpack(
+    name: str,
+    size: int,
+    stream: IO[bytes],
+    advance: Callable[[float], None],
+    allowance: _Allowance,
+    depth: int,
+) -> Iterator[File]:
+    watched = _Watched(name, stream, lambda count: advance(count / max(size, 1)))
+    buffered = io.BufferedReader(watched, _HEAD)
+    start = buffered.peek(_HEAD)
+    if not start.startswith(_ZIP_START):
+        head, encoding = webencodings.decode(start, "utf-8")
+        yield File(name, size, head, encoding.name, buffered)
+    elif depth == MOST_NESTING:
+        raise DataError(f"{name} is a zip inside {MOST_NESTING} others. Unpack them and give the folder.")
+    elif depth == 0 and stream.seekable():
+        yield from _members(name, stream, advance, allowance, depth)
+    else:
+        # A zip is read from its end, and going back in a compressed stream means starting again.
+        with tempfile.SpooledTemporaryFile(2**24) as copy:
+            watched.count = lambda count: None
+            shutil.copyfileobj(buffered, copy)
+            yield from _members(name, copy, advance, allowance, depth)
+
+
+def _members(
+    name: str, stream: IO[bytes], advance: Callable[[float], None], allowance: _Allowance, depth: int
+) -> Iterator[File]:
+    with _whole(name, ValueError, OSError):
+        archive = zipfile.ZipFile(stream)
+    with archive:
+        members = [member for member in archive.infolist() if member.file_size]
+        allowance.spend(name, members)
+        total, done = sum(member.file_size for member in members), 0
+        for member in members:
+            if not any(map(_is_litter, member.filename.replace("\\", "/").split("/"))):
+                with _open_member(name, archive, member) as inner:
+                    part = _part(advance, done / total, member.file_size / total)
+                    inner_name = f"{name}/{member.filename}"
+                    yield from _unpack(inner_name, member.file_size, inner, part, allowance, depth + 1)
+            done += member.file_size
+
+
+def _open_member(name: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+    # Only these two methods are expanded a bounded piece at a time.
+    if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise DataError(
+            f"In {name}, {quoted(member.filename)} has a password or an unusual compression. "
+            "Unpack the zip and give the folder."
+        )
+    with _whole(name, ValueError, OSError):
+        return archive.open(member)
+
+
+@contextmanager
+def _whole(name: str, *more_faults: type[Exception]) -> Iterator[None]:
+    faults = _ZIP_FAULTS + more_faults
+    try:
+        yield
+    except faults:
+        raise cut_short(name) from None
+
+
+def cut_short(name: str, sign: str = "") -> DataError:
+    return DataError(f"{name} is damaged or cut short{sign and f' ({sign})'}. Download or export it again.")
+
+
+class _Watched(io.RawIOBase):
+    """A stream that tells how many bytes it has given."""
+
+    def __init__(self, name: str, stream: IO[bytes], count: Callable[[int], None]) -> None:
+        self._name, self._stream, self.count = name, stream, count
+        self._given = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with _whole(self._name):
+            data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        self._given += len(data)
+        self.count(self._given)
+        return len(data)
