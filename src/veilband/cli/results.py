@@ -1,4 +1,4 @@
-"""Printing a result, for every command that has one."""
+"""Showing a result, for every command that has one."""
 
 from __future__ import annotations
 
@@ -7,26 +7,62 @@ from typing import TYPE_CHECKING
 
 import click
 
-from veilband.cli.output import note, show, show_table
+from veilband.cli.output import note, show
+from veilband.errors import needs_extra
 
 if TYPE_CHECKING:
+    from veilband.analyst.analyst import Analyst
     from veilband.results.result import Result
+
+
+def _check_report_file(context: click.Context, option: click.Parameter, file: Path | None) -> Path | None:
+    """Refuse now what would fail only after a long run."""
+    if file is not None:
+        if not file.parent.is_dir():
+            raise click.BadParameter(f"The folder {str(file.parent)!r} does not exist. Make it first.")
+        with needs_extra("charts"):
+            import veilband.results.pages  # noqa: F401
+    return file
+
 
 html_option = click.option(
     "--html",
     "html_file",
-    type=click.Path(path_type=Path, dir_okay=False),
+    type=click.Path(path_type=Path, dir_okay=False, writable=True),
+    callback=_check_report_file,
     help="Also write a self-contained report with charts to this file.",
 )
 
 
 def show_result(result: Result, output_format: str, html_file: Path | None = None) -> None:
     """Print a result as a table with bars, as JSON or as CSV, and write its report if asked to."""
-    if output_format == "json":
-        show("json", result.to_document(), (), ())
-    elif output_format == "csv":
-        click.echo(result.to_csv(), nl=False)
+    from veilband.results.terminal import as_text
+
+    if output_format == "table":
+        click.echo(as_text(result))
     else:
-        show_table(result.rows(), list(result.rows()[0]))
-    for finding in result.findings():
-        note(finding.text)
+        if output_format == "json":
+            show("json", result.to_document(), (), ())
+        else:
+            click.echo(result.to_csv(), nl=False)
+        for finding in result.findings():
+            note(finding.text)
+    save_report(result, html_file)
+
+
+def save_report(result: Result, html_file: Path | None) -> None:
+    if html_file is not None:
+        result.save_html(html_file)
+        note(f"Wrote the report to {html_file}.")
+
+
+def run_dashboard(analyst: Analyst, port: int = 0, caption: str = "") -> None:
+    """Print the dashboard's address, and serve it until interrupted."""
+    with needs_extra("charts"):
+        from veilband.analyst.dashboard.server import serve
+
+    def announce(url: str) -> None:
+        note("Open this address in a browser on this machine. Keep it to yourself. Press Ctrl-C to stop.")
+        click.echo(url)
+
+    serve(analyst, port, caption, announce)

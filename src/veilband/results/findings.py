@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from veilband.results.wording import points, title
 from veilband.stats.estimates import Answer, Distribution, Estimates
 from veilband.text import listed
 
@@ -10,18 +11,12 @@ WIDEST_READABLE_MARGIN = 0.10
 LINK_FALSE_ALARMS = 0.01
 """The chance that a whole result names any link where there is none."""
 
-JOIN = " × "
-
 
 class Finding(NamedTuple):
     kind: Literal["empty", "thin", "linked"]
     attributes: tuple[str, ...]
     """The attributes and cross-tabs that it is about."""
     text: str
-
-
-def title(distribution: Distribution) -> str:
-    return JOIN.join(distribution.attributes)
 
 
 def margin(distribution: Distribution) -> float:
@@ -49,6 +44,15 @@ def is_linked(distribution: Distribution, threshold: float) -> bool:
     return distribution.independence_p is not None and distribution.independence_p < threshold
 
 
+def flags(distribution: Distribution, threshold: float) -> list[str]:
+    """The findings on one distribution, short enough to stand beside its chart."""
+    checks = {
+        "Too thin to read": is_thin(distribution),
+        "Seems linked to the privacy level": is_linked(distribution, threshold),
+    }
+    return [words for words, holds in checks.items() if holds]
+
+
 def find(answer: Answer, crosstabs: bool) -> list[Finding]:
     """The findings on an answer's attributes, and on its cross-tabs where those are shown."""
     reported = [period.estimates for period in answer.periods if period.estimates.reports]
@@ -72,7 +76,7 @@ def _thin(periods: Sequence[Estimates], crosstabs: bool) -> Iterator[Finding]:
             "thin",
             names,
             f"The data is too thin to read for {listed(names)}{when}: intervals reach "
-            f"±{100 * max(map(margin, thin)):.2g} points, so differences may be only noise. {advice}",
+            f"{points(max(map(margin, thin)))}, so differences may be only noise. {advice}",
         )
 
 

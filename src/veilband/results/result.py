@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
+from veilband.errors import VeilbandError, needs_extra
 from veilband.results import findings
-from veilband.results.findings import JOIN, Finding
+from veilband.results.findings import Finding
+from veilband.results.wording import JOIN, among, counted, dates, intervals, title
 from veilband.stats.estimates import Answer, Distribution, Period
 from veilband.study import Study
-from veilband.text import as_csv
+from veilband.text import as_csv, quoted, suggestion
+
+if TYPE_CHECKING:
+    import pandas
+    import plotly.graph_objects
+    import polars
 
 Row = dict[str, Any]
+Part = Literal["estimates", "crosstabs", "within", "levels", "independence"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +48,19 @@ class Result:
     @property
     def reports(self) -> int:
         return sum(period.estimates.reports for period in self.answer.periods)
+
+    @cached_property
+    def summary(self) -> str:
+        """One line on what the result rests on."""
+        periods = self.answer.periods
+        parts = (
+            self.caption,
+            counted(self.reports, "report"),
+            dates(periods[0], periods[-1]) if periods else "",
+            f"{intervals(self.answer.confidence)}s",
+            "assuming independence" * self.answer.assume_independent,
+        )
+        return " · ".join(filter(None, parts))
 
     def with_truth(self, truth: Sequence[Sequence[float]], caption: str = "") -> Result:
         """The same result, with the true shares beside the estimates."""
@@ -89,7 +112,7 @@ class Result:
         threshold = findings.link_threshold(self.answer)
         return [
             {
-                "attribute": findings.title(attribute),
+                "attribute": title(attribute),
                 "p_value": attribute.independence_p,
                 "linked": findings.is_linked(attribute, threshold),
             }
@@ -104,7 +127,7 @@ class Result:
 
     def rows_of(self, period: Period, distribution: Distribution) -> Iterator[Row]:
         """The rows of one distribution of the answer."""
-        name, period_keys = findings.title(distribution), self._period_keys(period)
+        name, period_keys = title(distribution), self._period_keys(period)
         whole = not distribution.given and not distribution.with_value
         truth = self._truth_by_attributes.get(distribution.attributes) if whole else None
         for position, share in enumerate(distribution.shares):
@@ -120,16 +143,22 @@ class Result:
                 row["truth"] = float(truth[position])
             yield row | period_keys
 
+    def shown(self, period: Period) -> tuple[Distribution, ...]:
+        """What plain tables show of a period: the attributes, then any cross-tabs that were named."""
+        return period.estimates.attributes + (period.estimates.crosstabs if self.crosstabs_named else ())
+
+    def shown_rows(self) -> list[Row]:
+        periods = self.answer.periods
+        return [
+            row for period in periods for each in self.shown(period) for row in self.rows_of(period, each)
+        ]
+
     def to_document(self) -> dict[str, object]:
         """Everything, as JSON values."""
         return {
             "study": self.study.name,
             "reports": self.reports,
-            "estimates": self.rows(),
-            "crosstabs": self.crosstab_rows(),
-            "within": self.within_rows(),
-            "levels": self.level_rows(),
-            "independence": self.independence_rows(),
+            **{part: rows(self) for part, rows in _PARTS.items()},
             "confidence": self.answer.confidence,
             "assume_independent": self.answer.assume_independent,
             "findings": [finding._asdict() for finding in self.findings()],
@@ -137,7 +166,53 @@ class Result:
 
     def to_csv(self) -> str:
         """The rows, then any cross-tabs that were named. No cell can run as a spreadsheet formula."""
-        return as_csv(self.rows() + (self.crosstab_rows() if self.crosstabs_named else []), self._columns)
+        return as_csv(self.shown_rows(), self._columns)
+
+    def to_pandas(self, part: Part = "estimates") -> pandas.DataFrame:
+        """The rows as a pandas table, or those of another part of the result."""
+        with needs_extra("tables"):
+            import pandas
+
+        return pandas.DataFrame(self._flat_rows(part))
+
+    def to_polars(self, part: Part = "estimates") -> polars.DataFrame:
+        """The rows as a Polars table, or those of another part of the result."""
+        with needs_extra("tables"):
+            import polars
+
+        return polars.DataFrame(self._flat_rows(part), infer_schema_length=None)
+
+    def plot(self, *attributes: str) -> plotly.graph_objects.Figure:
+        """A Plotly figure of every attribute, of one, or of the cross-tab of several.
+
+        Attributes are drawn as bars, or as trends if the result has several periods.
+        """
+        with needs_extra("charts"):
+            from veilband.results.plot import plot
+
+        return plot(self, attributes)
+
+    def to_html(self) -> str:
+        """A report with charts, tables and a method paragraph, in one page that needs no other file."""
+        with needs_extra("charts"):
+            from veilband.results.pages import report
+
+        return report(self)
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Write the report to a file."""
+        try:
+            Path(path).write_text(self.to_html(), encoding="utf-8")
+        except OSError as error:
+            raise VeilbandError(f"{path}: {error.strerror}. Give a file that can be written.") from None
+
+    def _flat_rows(self, part: str) -> list[Row]:
+        if part not in _PARTS:
+            raise VeilbandError(f"A result has no part {quoted(part)}. {suggestion(part, list(_PARTS))}")
+        return [
+            {key: value for key, value in row.items() if not isinstance(value, list | dict)}
+            for row in _PARTS[part](self)
+        ]
 
     @property
     def _columns(self) -> list[str]:
@@ -155,11 +230,24 @@ class Result:
             for target, shares in zip(self.study.targets, self.truth, strict=False)
         }
 
+    def _repr_html_(self) -> str:
+        from veilband.results.notebook import as_html
+
+        return as_html(self)
+
+    def __str__(self) -> str:
+        from veilband.results.terminal import as_text
+
+        return as_text(self)
+
     def __repr__(self) -> str:
-        return f"<result of {self.reports:,} reports for the study {self.study.name!r}>"
+        return f"<result of {counted(self.reports, 'report')} for the study {self.study.name!r}>"
 
 
-def among(group: Distribution) -> str:
-    """A group in words, as they follow "among"."""
-    conditions = [f"{attribute} = {category}" for attribute, category in group.given]
-    return ", ".join(conditions + ["those with a value"] * group.with_value)
+_PARTS = {
+    "estimates": Result.rows,
+    "crosstabs": Result.crosstab_rows,
+    "within": Result.within_rows,
+    "levels": Result.level_rows,
+    "independence": Result.independence_rows,
+}

@@ -1,0 +1,66 @@
+"""HTML: the templates that the report and the dashboard share, and the report itself."""
+
+from base64 import b64encode
+from hashlib import sha256
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from veilband.results import cards
+from veilband.results.method import method
+from veilband.results.result import Result
+from veilband.results.tables import coverage
+
+templates = Environment(
+    loader=PackageLoader("veilband.results", "web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+
+
+def stylesheet() -> str:
+    return _read("page.css")
+
+
+def chart_script() -> str:
+    """Plotly's JavaScript, from its own package, and ours that calls it."""
+    return f"{get_plotlyjs()}\n{_read('charts.js')}"
+
+
+def content_policy(scripts: str, styles: str) -> str:
+    """A content security policy that allows the given sources and what Plotly needs, and nothing else."""
+    # Plotly fills an empty style element through the CSS object model, and paints heat maps as images.
+    return (
+        f"default-src 'none'; script-src {scripts}; style-src {styles} {_digest('')}; img-src data:; "
+        "base-uri 'none'; form-action 'none'"
+    )
+
+
+def report(result: Result) -> str:
+    script, style = chart_script(), stylesheet()
+    sections = {
+        "Estimates": cards.attribute_cards(result),
+        "Cross-tabs": cards.crosstab_cards(result),
+        "Participation": cards.participation_cards(result) if result.reports else [],
+    }
+    return templates.get_template("report.html").render(
+        result=result,
+        sections=sections,
+        coverage=coverage(result.rows()),
+        method=method(result),
+        policy=content_policy(_digest(script), _digest(style)),
+        script=script,
+        style=style,
+    )
+
+
+def _read(name: str) -> str:
+    return (files("veilband.results") / "web" / name).read_text(encoding="utf-8")
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{b64encode(sha256(source.encode()).digest()).decode()}'"

@@ -1,0 +1,62 @@
+"""A result's charts as one Plotly figure."""
+
+from collections.abc import Sequence
+
+from plotly.graph_objects import Figure
+
+from veilband.errors import VeilbandError
+from veilband.results import theme
+from veilband.results.cards import Card, attribute_cards, crosstab_cards
+from veilband.results.result import Result
+from veilband.results.wording import JOIN
+from veilband.text import quoted, suggestion
+
+_HEADING_HEIGHT = 84
+_AXIS_HEIGHT = 50
+
+
+def plot(result: Result, attributes: Sequence[str]) -> Figure:
+    if not result.reports:
+        raise VeilbandError(f"There is nothing to draw. {result.findings()[0].text}")
+    cards = crosstab_cards(result) if len(attributes) > 1 else attribute_cards(result)
+    if attributes:
+        names = [result.study.attributes[result.study.position(name)].name for name in attributes]
+        titles = list(dict.fromkeys(card.title for card in cards))
+        cards = [
+            card for card in cards if sorted(card.title.split(JOIN)) == sorted(JOIN.join(names).split(JOIN))
+        ]
+        if not cards:
+            advice = suggestion(JOIN.join(names), titles) if titles else "Give one attribute."
+            raise VeilbandError(f"This result does not hold {quoted(JOIN.join(names))}. {advice}")
+    return _stacked(cards)
+
+
+def _stacked(cards: Sequence[Card]) -> Figure:
+    """The cards' charts one under another, each with its own axes, legend and heading."""
+    height = sum(_HEADING_HEIGHT + card.figure["layout"]["height"] for card in cards)
+    layout, traces, top = dict(cards[0].figure["layout"]), [], 1.0
+    layout |= {"height": height, "template": "none", "margin": {"l": 20, "r": 20, "t": 0, "b": 0}}
+    layout["annotations"] = []
+    for number, card in enumerate(cards, 1):
+        own, suffix = card.figure["layout"], str(number) if number > 1 else ""
+        layout["annotations"].append(_heading(card, top))
+        top -= _HEADING_HEIGHT / height
+        bottom = top - (own["height"] - _AXIS_HEIGHT) / height
+        layout[f"xaxis{suffix}"] = own["xaxis"] | {"anchor": f"y{suffix}"}
+        layout[f"yaxis{suffix}"] = own["yaxis"] | {"anchor": f"x{suffix}", "domain": [bottom, top]}
+        layout[f"legend{suffix}"] = own.get("legend", {}) | {"y": top}
+        for trace in card.figure["data"]:
+            placed = trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "legend": f"legend{suffix}"}
+            if "legendgroup" in trace:
+                placed["legendgroup"] += suffix
+            if "colorbar" in trace:
+                placed["colorbar"] = trace["colorbar"] | {"y": (top + bottom) / 2, "len": top - bottom}
+            traces.append(placed)
+        top = bottom - _AXIS_HEIGHT / height
+    return Figure(traces, layout)
+
+
+def _heading(card: Card, top: float) -> dict[str, object]:
+    words = f"<b>{theme.label(card.title, 80)}</b><br>{theme.text(' · '.join([card.note, *card.flags]))}"
+    place = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "xanchor": "left", "yanchor": "top"}
+    return place | {"text": words, "align": "left", "showarrow": False, "yshift": -12}

@@ -1,0 +1,85 @@
+"""What all charts share: colours, axes, and names made safe for Plotly."""
+
+import textwrap
+from html import escape
+from typing import Any
+
+Figure = dict[str, Any]
+"""A Plotly figure as plain JSON values, which are far quicker to build than Plotly's own objects."""
+
+INK = "#1d2b33"
+MUTED = "#566670"
+GRID = "#e9edee"
+ACCENT = "#16697a"
+BAR = "#8cc3cb"
+TRUTH = "#d55e00"
+
+# Okabe and Ito's colours stay apart under every common colour blindness. Markers differ too.
+SERIES = (
+    ("#0072b2", "circle"),
+    ("#e69f00", "square"),
+    ("#009e73", "diamond"),
+    ("#cc79a7", "triangle-up"),
+    ("#56b4e9", "triangle-down"),
+    ("#d55e00", "cross"),
+    ("#444444", "x"),
+)
+# One hue from light to dark, so the order reads without colour.
+SHADES = [[0, "#f4f9fa"], [0.5, BAR], [1, "#0f5563"]]
+
+_FONT = "system-ui, -apple-system, 'Segoe UI', 'Liberation Sans', sans-serif"
+_HOVER_WIDTH = 36
+
+
+def text(words: str) -> str:
+    """Text that Plotly shows as it is. It would read tags as markup, and dollar signs as a formula."""
+    return escape(words, quote=False).replace("$", "&#36;")
+
+
+def label(name: str, width: int, lines: int = 1) -> str:
+    """A name in a small space. It loses its middle, as long names often differ only at their ends."""
+    room = width * lines
+    if len(name) > room:
+        name = f"{name[: room // 2 - 1]}…{name[len(name) - room // 2 :]}"
+    parts = textwrap.wrap(name, width) if len(name) > width else [name]
+    if len(parts) > lines:
+        parts = [name[start : start + width] for start in range(0, len(name), width)]
+    return "<br>".join(map(text, parts))
+
+
+def hover(name: str, *details: str) -> str:
+    return "<br>".join([f"<b>{label(name, _HOVER_WIDTH, 6)}</b>", *details])
+
+
+def faint(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def axis(**settings: object) -> dict[str, object]:
+    """A quiet axis. It does not zoom, so that a finger on a chart scrolls the page."""
+    quiet = {"fixedrange": True, "zeroline": False, "showgrid": False, "automargin": True, "gridcolor": GRID}
+    return quiet | {"tickfont": {"color": MUTED, "size": 11}} | settings
+
+
+def share_axis(**settings: object) -> dict[str, object]:
+    return axis(**{"tickformat": ".2~%", "showgrid": True, "nticks": 6, "rangemode": "tozero"} | settings)
+
+
+def axis_title(words: str) -> dict[str, object]:
+    return {"text": label(words, 40), "font": {"color": MUTED, "size": 12}, "standoff": 8}
+
+
+def figure(traces: list[dict[str, Any]], height: int, **layout: object) -> Figure:
+    plain = {
+        "height": height,
+        "font": {"family": _FONT, "size": 13, "color": INK},
+        "margin": {"l": 2, "r": 2, "t": 6, "b": 24},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "showlegend": False,
+        "dragmode": False,
+        "hovermode": "closest",
+        "hoverlabel": {"bgcolor": "white", "bordercolor": MUTED, "font": {"color": INK}, "align": "left"},
+    }
+    return {"data": traces, "layout": plain | layout}
