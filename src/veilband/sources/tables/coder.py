@@ -31,6 +31,7 @@ class Coder:
         self._spelling = spelling
         self._bands = Bands(attribute.edges)
         self._gap = self.misfit if attribute.required else self.misfit - 1
+        self._texts = _Texts(self._code_or_misfit)
         self._remembered = lru_cache(_REMEMBERED, typed=True)(self._code_or_misfit)
         self._recalls: dict[Hashable, Recall] = {}
         self._pinned: dict[int, object] = {}
@@ -54,7 +55,7 @@ class Coder:
         if self.attribute.edges:
             if set(map(type, values)) <= _NUMBERS:
                 with suppress(OverflowError):
-                    return self._of_floats(np.array(values, np.float64))
+                    return self._of_floats(np.fromiter(values, np.float64, len(values)))
             self._spelling.settle(values)
             if (numbers := self._spelling.plain_numbers(values)) is not None:
                 codes = self._bands(numbers).astype(np.uint16)
@@ -114,16 +115,32 @@ class Coder:
         return codes
 
     def _one_by_one(self, values: list[Any]) -> Codes:
-        try:
-            return np.fromiter(map(self._remembered, values), np.uint16, len(values))
-        except TypeError:  # A cell holds a list or the like, which has no hash.
-            return np.fromiter(map(self._code_or_misfit, values), np.uint16, len(values))
+        # Each way takes more types than the last: text, whatever has a hash, anything.
+        for code in (self._texts.__getitem__, self._remembered):
+            with suppress(TypeError):
+                return np.fromiter(map(code, values), np.uint16, len(values))
+        return np.fromiter(map(self._code_or_misfit, values), np.uint16, len(values))
 
     def _code_or_misfit(self, value: object) -> int:
         try:
             return self.code(value)
         except DataError:
             return self.misfit
+
+
+class _Texts(dict[object, int]):
+    """The codes of texts and gaps. Numbers stay out, since a dict takes True, 1 and 1.0 for one key."""
+
+    def __init__(self, code: Callable[[object], int]) -> None:
+        self._code = code
+
+    def __missing__(self, value: object) -> int:
+        if not (isinstance(value, str) or value is None or (isinstance(value, float) and value != value)):
+            raise TypeError
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        self[value] = code = self._code(value)
+        return code
 
 
 def _first_of_run(choices: tuple[str | int, ...]) -> int | None:

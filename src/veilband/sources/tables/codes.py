@@ -15,23 +15,23 @@ from veilband.sources.tables.columns import column_codes, column_values, is_from
 from veilband.sources.tables.reader import read_batches
 from veilband.sources.tables.recall import Codes
 from veilband.sources.tables.spelling import Spelling
-from veilband.study import Attribute, Study
+from veilband.study import Study
 from veilband.text import quoted
 
 Progress = Callable[[int, int | None], None]
 
-# Few enough rows to stay in the processor's cache through several passes.
-BLOCK_ROWS = 2**15
+# Few enough rows to stay in cache through several passes, and enough to hide the cost of a library's call.
+BLOCK_ROWS = 2**17
 
 
 def table_codes(study: Study, table: object) -> list[Codes]:
     """One array of category codes for each attribute: uint8, or uint16 past 256 categories."""
-    empty = [np.empty(0, _code_type(attribute)) for attribute in study.attributes]
-    return [np.concatenate(blocks) for blocks in zip(empty, *iter_codes(study, table), strict=True)]
+    batches = list(iter_codes(study, table)) or [_unfilled(study, 0)]
+    return batches[0] if len(batches) == 1 else list(map(np.concatenate, zip(*batches, strict=True)))
 
 
 def iter_codes(study: Study, table: object, progress: Progress | None = None) -> Iterator[list[Codes]]:
-    """`table_codes` in blocks that are never empty. Files stream, and `progress` gets (done, total)."""
+    """`table_codes` in batches, none empty. Files stream, and `progress` gets (done, total)."""
     coders: list[Coder] = []
     before = 0
     for batch in read_batches(table, [attribute.column for attribute in study.attributes]):
@@ -39,8 +39,11 @@ def iter_codes(study: Study, table: object, progress: Progress | None = None) ->
             Coder(attribute, Spelling(attribute, batch.decimal_mark, in_file=batch.place is not None))
             for attribute in study.attributes
         ]
-        for start in range(0, len(batch), BLOCK_ROWS):
-            yield [_block_codes(coder, batch, start, before) for coder in coders]
+        if len(batch):
+            columns = _unfilled(study, len(batch))
+            for coder, codes in zip(coders, columns, strict=True):
+                _fill(codes, coder, batch, before)
+            yield columns
         before += len(batch)
         if progress:
             progress(batch.done, batch.total)
@@ -49,29 +52,28 @@ def iter_codes(study: Study, table: object, progress: Progress | None = None) ->
 def count_codes(study: Study, table: object, progress: Progress | None = None) -> list[NDArray[np.int64]]:
     """How many rows fall in each category of each attribute."""
     counts = [np.zeros(size, np.int64) for size in study.sizes]
-    for block in iter_codes(study, table, progress):
-        for count, codes in zip(counts, block, strict=True):
+    for batch in iter_codes(study, table, progress):
+        for count, codes in zip(counts, batch, strict=True):
             count += np.bincount(codes, minlength=len(count))
     return counts
 
 
-def _block_codes(coder: Coder, batch: Batch, start: int, before: int) -> Codes:
-    column = batch.columns[coder.attribute.column][start : start + BLOCK_ROWS]
-    codes = column_codes(coder, column)
-    if codes.max() >= coder.misfit:
-        at = int(np.argmax(codes >= coder.misfit))
-        row = before + start + at
-        place = batch.place(start + at) if batch.place else f"index {row}"
-        _refuse(
-            f"{batch.source}, row {row + 1} ({place}), column {quoted(coder.attribute.column)}",
-            coder.code,
-            column_values(column[at : at + 1])[0],
-        )
-    return codes.astype(_code_type(coder.attribute), copy=False)
+def _unfilled(study: Study, rows: int) -> list[Codes]:
+    # One allocation gets huge pages sooner than many do, and page faults cost more than the coding.
+    narrow = iter(np.empty((sum(size <= 256 for size in study.sizes), rows), np.uint8))
+    return [next(narrow) if size <= 256 else np.empty(rows, np.uint16) for size in study.sizes]
 
 
-def _code_type(attribute: Attribute) -> type[np.unsignedinteger]:
-    return np.uint8 if attribute.size <= 256 else np.uint16
+def _fill(codes: Codes, coder: Coder, batch: Batch, before: int) -> None:
+    column = batch.columns[coder.attribute.column]
+    for start in range(0, len(codes), BLOCK_ROWS):
+        codes[start : start + BLOCK_ROWS] = found = column_codes(coder, column[start : start + BLOCK_ROWS])
+        if found.max() >= coder.misfit:
+            at = start + int(np.argmax(found >= coder.misfit))
+            place = batch.place(at) if batch.place else f"index {at}"
+            name = quoted(coder.attribute.column)
+            value = column_values(column[at : at + 1])[0]
+            _refuse(f"{batch.source}, row {before + at + 1} ({place}), column {name}", coder.code, value)
 
 
 def weight_levels(study: Study, weights: Any, rows: int) -> NDArray[np.uint8]:

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from veilband.sources.tables.coder import Coder
 from veilband.sources.tables.recall import Codes, text_keys
@@ -42,10 +43,14 @@ def column_values(column: Column) -> list[Any]:
     return list(column.tolist() if is_from(column, "numpy.ma", "MaskedArray") else column)
 
 
+def _indexed_codes(coder: Coder, values: list[Any], indices: NDArray[np.integer]) -> Codes:
+    """Rows that point into a list of values, or at -1 for no value."""
+    return coder.of_list([*values, None]).take(indices)
+
+
 def _pandas_codes(coder: Coder, array: Any) -> Codes:
     if is_from(array, "pandas", "Categorical"):
-        # No value has the index -1.
-        return coder.of_list([*array.categories.tolist(), None]).take(array.codes)
+        return _indexed_codes(coder, array.categories.tolist(), array.codes)
     if is_from(array, "pandas.arrays", "ArrowExtensionArray"):
         return column_codes(coder, array.__arrow_array__())
     if array.dtype.kind in "iuf" and coder.numeric:
@@ -56,13 +61,21 @@ def _pandas_codes(coder: Coder, array: Any) -> Codes:
 def _polars_codes(coder: Coder, series: Any) -> Codes:
     import polars as pl
 
-    if series.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
-        # Two values share a 64-bit hash far more rarely than memory fails.
-        keys = [series.hash().to_numpy()]
-        return coder.of_keys(str(series.dtype.base_type()), keys, lambda rows: series.gather(rows).to_list())
-    plain = series.dtype.is_float() or (series.dtype.is_integer() and series.dtype != pl.Int128)
-    if plain and (coder.numeric or not series.has_nulls()):
-        return coder.of_array(series.to_numpy())
+    def pick(rows: NDArray[np.intp]) -> list[Any]:
+        return list(series.gather(rows).to_list())
+
+    kind = series.dtype
+    if kind in (pl.Categorical, pl.Enum, pl.Boolean):
+        numbers = series.to_physical().cast(pl.UInt64).fill_null(2**32)
+        return coder.of_keys("physical", [numbers.to_numpy()], pick)
+    if kind == pl.String:
+        # Two texts share a 64-bit hash far more rarely than memory fails.
+        return coder.of_keys("hash", [series.hash().to_numpy()], pick)
+    if kind.is_float() or (kind.is_integer() and "128" not in str(kind)):
+        if not series.has_nulls():
+            return coder.of_array(series.to_numpy())
+        if coder.numeric:
+            return coder.of_array(series.cast(pl.Float64).fill_null(np.nan).to_numpy())
     return coder.of_objects(series.to_list())
 
 
@@ -77,7 +90,7 @@ def _arrow_codes(coder: Coder, array: Any) -> Codes:
         indices = array.indices
         if indices.null_count:
             indices = indices.cast(pa.int32()).fill_null(-1)
-        return coder.of_list([*array.dictionary.to_pylist(), None]).take(indices.to_numpy())
+        return _indexed_codes(coder, array.dictionary.to_pylist(), indices.to_numpy())
     number = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
     if (number and (coder.numeric or not array.null_count)) or pa.types.is_boolean(array.type):
         return coder.of_array(array.to_numpy(zero_copy_only=False))

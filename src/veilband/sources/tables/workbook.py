@@ -40,12 +40,12 @@ def _read_sheets(file: IO[bytes], source: str) -> dict[str, _Rows]:
                 if sum(member.file_size for member in archive.infolist()) > LARGEST_UNPACKED:
                     raise DataError(f"{source} unpacks to over 2 GB. Save the table as CSV or Parquet.")
         file.seek(0)
-        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(file)
         sheets = {}
         for sheet in book.sheets_metadata:
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet:
                 # By default an error such as #DIV/0! would arrive as an empty cell.
-                grid = book.get_sheet_by_name(sheet.name).to_python(
+                grid = book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
                     skip_empty_area=False, preserve_errors=True, empty_as_none=True
                 )
                 sheets[sheet.name] = [row for row in enumerate(grid, 1) if any(map(_text, row[1]))]
