@@ -1,0 +1,152 @@
+"""A client's side of the protocol, without I/O.
+
+An exchange is a generator. It yields each request or pause, and whoever drives it sends back the reply, or
+throws `Unreachable` into it. So a blocking client and a concurrent one run the very same steps.
+"""
+
+import secrets
+import sys
+from collections.abc import Callable, Generator
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from veilband.errors import VeilbandError
+from veilband.protocol import messages
+from veilband.protocol.invitation import Invitation
+from veilband.protocol.messages import Enrolment, Offer, Purpose, Receipt, Secret, Ticket
+from veilband.protocol.problems import BAD_SEAL, ROUND_NOT_OPEN, Problem, Refused
+from veilband.protocol.sealing import Direction, seal
+
+PATIENCE = 5.0
+"""The most seconds that one exchange spends in pauses."""
+
+_ATTEMPTS = 4
+_FIRST_PAUSE = 0.1
+_SMALL_REPLY = 64 * 2**10
+_LARGEST_OFFER = 16 * 2**20
+
+T = TypeVar("T")
+
+
+class Request(Secret, frozen=True):
+    """A POST of JSON."""
+
+    url: str
+    path: str
+    body: bytes
+    credential: str | None
+    most_bytes: int
+    """The longest reply to take."""
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    retry_after: str = ""
+
+
+class Pause(NamedTuple):
+    seconds: float
+
+
+Exchange = Generator[Request | Pause, Any, T]
+
+
+class Unreachable(VeilbandError):
+    """No answer came from the service itself. `retry` says whether to try again at once."""
+
+    def __init__(self, message: str, retry: bool = True, retry_after: int | None = None) -> None:
+        super().__init__(message)
+        self.retry = retry
+        self.retry_after = retry_after
+
+
+def post(
+    url: str,
+    path: str,
+    message: object,
+    reply_type: type[T],
+    credential: str | None = None,
+    most_bytes: int = _SMALL_REPLY,
+) -> Exchange[T]:
+    """One attempt at one call. It raises `Refused` or `Unreachable`."""
+    reply: Reply = yield Request(url, path, msgspec.json.encode(message), credential, most_bytes)
+    try:
+        if reply.status == 200:
+            return msgspec.json.decode(reply.body, type=reply_type)
+        problem = msgspec.json.decode(reply.body, type=Problem)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        problem = None
+    wait = int(reply.retry_after[:9]) if reply.retry_after.isdecimal() else None
+    if problem is None:
+        raise Unreachable(
+            f"{url} gave a reply (HTTP {reply.status}) that is not Veilband's. Redirects are not followed. "
+            "Try again later, and tell the study lead if this lasts.",
+            retry=reply.status == 429 or reply.status >= 500,
+            retry_after=wait,
+        )
+    raise Refused(problem if wait is None else problem.after(wait))
+
+
+def retrying(attempt: Callable[[], Exchange[T]], patience: float = PATIENCE) -> Exchange[T]:
+    """Repeat an exchange after passing failures. It gives up rather than come back sooner than it was told."""
+    for number in range(_ATTEMPTS - 1):
+        try:
+            return (yield from attempt())
+        except (Refused, Unreachable) as error:
+            failure = error.problem if isinstance(error, Refused) else error
+            least = max(failure.retry_after or 0, _FIRST_PAUSE * 2**number)
+            too_early = isinstance(failure, Problem) and failure.type == ROUND_NOT_OPEN.type
+            if too_early or not failure.retry or least > patience:
+                raise
+        # The jitter keeps clients that failed together from coming back together.
+        seconds = min(least * secrets.SystemRandom().uniform(1, 1.5), patience)
+        patience -= seconds
+        yield Pause(seconds)
+    return (yield from attempt())
+
+
+def read_offer(invitation: Invitation, credential: str | None = None) -> Exchange[Offer]:
+    """Look at an invitation without using it. Give the saved credential when a join is tried again."""
+    url, request = invitation.authority_url, messages.OfferRequest(invitation.code)
+    return retrying(lambda: post(url, messages.OFFERS, request, Offer, credential, _LARGEST_OFFER))
+
+
+def enrol(invitation: Invitation, credential: str, level: int | None = None) -> Exchange[Enrolment]:
+    """Use an invitation, for a credential that is already saved."""
+    url, request = invitation.authority_url, messages.EnrolmentRequest(invitation.code, level)
+    return retrying(lambda: post(url, messages.ENROLMENTS, request, Enrolment, credential))
+
+
+def get_ticket(
+    authority_url: str, credential: str, collector_url: str, purpose: Purpose, number: int | None = None
+) -> Exchange[Ticket]:
+    """One attempt. Put it under `retrying` together with the ticket's use, so that each try has a new one."""
+    request = messages.TicketRequest(purpose, collector_url, _device_info(), number)
+    return post(authority_url, messages.TICKETS, request, Ticket, credential)
+
+
+def upload(
+    authority_url: str, credential: str, collector_url: str, number: int, report: bytes
+) -> Exchange[None]:
+    """Send one round's noisy report. It returns only once the collector holds that round's slot durably."""
+
+    def attempt() -> Exchange[None]:
+        ticket = yield from get_ticket(authority_url, credential, collector_url, "upload", number)
+        envelopes = [seal(ticket.id, ticket.key, Direction.REPORT, report)]
+        receipt = yield from post(collector_url, messages.REPORTS, messages.Upload(envelopes), Receipt)
+        if len(receipt.outcomes) != 1:
+            raise Unreachable(f"{collector_url} did not acknowledge the report. Try again later.")
+        if receipt.outcomes[0].state == "refused":
+            raise Refused(receipt.outcomes[0].problem or BAD_SEAL)
+
+    return retrying(attempt)
+
+
+@cache
+def _device_info() -> messages.DeviceInfo:
+    from importlib.metadata import version
+
+    return messages.DeviceInfo(f"veilband/{version('veilband')}", sys.platform)
