@@ -100,7 +100,7 @@ class Plan:
 
     @cached_property
     def report_length(self) -> int:
-        """The length of every encoded report: two bytes for the question, then room for the longest answer."""
+        """The length of every encoded report: the question's two bytes, and room for the longest answer."""
         return 2 + max(self.randomiser(number).width for number in range(len(self.questions)))
 
     @cached_property

@@ -7,8 +7,8 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
-from veilband.privacy.bits import column_counts
-from veilband.privacy.entropy import Bytes, Noise, Numbers
+from veilband.privacy.bits import bit_of, column_counts
+from veilband.privacy.entropy import CIPHER_SLACK, Bytes, Noise, Numbers
 from veilband.privacy.odds import COIN_SIDES, coin_threshold, exp_below
 
 _SIGNS_IN_BLOCK = 128
@@ -35,15 +35,18 @@ class Projection:
     def randomize(self, values: Numbers, noise: Noise) -> Bytes:
         count = len(values)
         rows = noise.below(count, self.size) if self.size > 1 else np.zeros(count, np.uint32)
-        blocks = self._blocks(rows, values // _SIGNS_IN_BLOCK).view("<u4")
-        words = blocks.take(np.arange(0, 4 * count, 4) + (values % _SIGNS_IN_BLOCK >> 5))
-        signs = words >> (values & 31) & 1
-        flipped = ~noise.coins(count, self.threshold)
-        answers = (rows.astype(np.uint32) << 1 | signs ^ flipped).astype("<u4", copy=False)
+        blocks = self._blocks(rows, values // _SIGNS_IN_BLOCK)
+        positive = blocks.take(np.arange(0, 16 * count, 16) + (values >> 3 & 15)) & bit_of(values) != 0
+        # The only step that lets the true value out: its sign, kept by a coin and otherwise flipped.
+        sent = positive == noise.coins(count, self.threshold)
+        answers: Numbers = rows.astype("<u4")
+        answers <<= 1
+        answers |= sent
         return answers.view(np.uint8).reshape(count, self.width)
 
     def valid(self, answers: Bytes) -> NDArray[np.bool_]:
-        return answers.view("<u4")[:, 0] >> 1 < self.size
+        rows: Numbers = answers.view("<u4")[:, 0] >> 1
+        return rows < self.size
 
     def support(self, answers: Bytes) -> NDArray[np.int64]:
         """An answer supports each cell whose sign in its row is the one sent."""
@@ -66,5 +69,7 @@ class Projection:
         # AES serves as a public hash of (row, block position, target). Nothing here is secret.
         inputs = np.zeros((*np.broadcast_shapes(rows.shape, positions.shape), 4), "<u4")
         inputs[..., 0], inputs[..., 1], inputs[..., 2] = rows, positions, self._target
-        hashed = Cipher(algorithms.AES256(self._key), modes.ECB()).encryptor().update(inputs.data.cast("B"))
-        return np.frombuffer(hashed, np.uint8)
+        hashed = np.empty(inputs.nbytes + CIPHER_SLACK, np.uint8)
+        cipher = Cipher(algorithms.AES256(self._key), modes.ECB()).encryptor()
+        cipher.update_into(inputs.data.cast("B"), hashed.data)
+        return hashed[: inputs.nbytes]

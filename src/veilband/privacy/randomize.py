@@ -9,9 +9,9 @@ from veilband.privacy.entropy import Bytes, Noise, Numbers
 from veilband.privacy.plan import SHARE_BITS, WHOLE_SHARE, Plan
 from veilband.privacy.reports import Reports, rows_by_question
 
-# Rows are taken in blocks: small enough to stay in cache, and large enough to keep each question's arrays long.
-_ROWS_PER_QUESTION = 4096
-_BLOCK_ROWS = (1 << 16, 1 << 20)
+# Blocks of rows are small enough to stay in cache, and large enough to give each question long arrays.
+_ROWS_PER_QUESTION = 1 << 15
+_LARGEST_BLOCK = 1 << 21
 
 
 def randomize_codes(plan: Plan, levels: Numbers, codes: Sequence[Numbers], noise: Noise) -> Reports:
@@ -19,7 +19,7 @@ def randomize_codes(plan: Plan, levels: Numbers, codes: Sequence[Numbers], noise
     lottery = np.frombuffer(plan.lottery, "<u2")
     questions = np.empty(len(levels), np.uint16)
     answers: dict[int, list[Bytes]] = defaultdict(list)
-    step = min(max(_ROWS_PER_QUESTION * len(plan.questions), _BLOCK_ROWS[0]), _BLOCK_ROWS[1])
+    step = min(_ROWS_PER_QUESTION * len(plan.questions), _LARGEST_BLOCK)
     for start in range(0, len(levels), step):
         block = slice(start, start + step)
         # The question depends on the level and on chance, never on the values.

@@ -5,15 +5,15 @@ A larger set is a bit for each cell.
 """
 
 from dataclasses import dataclass
-from math import isqrt
+from math import log, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilband.privacy.bits import column_counts
+from veilband.privacy.bits import bit_of, column_counts
 from veilband.privacy.entropy import Bytes, Noise, Numbers
 
-LARGEST_LIST = 12
+LARGEST_LIST = 32
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class BitMasks:
         masks = words.view(np.uint8)
         flat = masks.reshape(-1)
         starts = np.arange(0, flat.size, masks.shape[1])
-        flat[starts + (anchors >> 3)] |= _bit_of(anchors)
+        flat[starts + (anchors >> 3)] |= bit_of(anchors)
         lacking = self.size - np.einsum("ij->i", np.bitwise_count(words), dtype=np.int16)
         for adding in (True, False):
             rows = np.flatnonzero(lacking > 0 if adding else lacking < 0)
@@ -83,8 +83,10 @@ class BitMasks:
         """Independent bits, a little short of the right number. Their density affects only the speed."""
         per_row = -(-self.cells // 64)
         digits = self.cells.bit_length() // 2 + 1
-        density = round((self.size - 1 - isqrt(self.size) / 3) * 2**digits / self.cells)
-        density = min(density, 2**digits - 1)
+        # Clearing a bit takes more tries than setting one, the more so the sparser the mask.
+        spread, caution = sqrt(self.size), max(0.0, log(self.cells / self.size / 2) / 3)
+        density = round((self.size - 1 - spread * caution) * 2**digits / self.cells)
+        density = min(max(density, 0), 2**digits - 1)
         words = np.zeros(count * per_row, "<u8")
         for digit in range(digits):
             if density >> digit & 1:
@@ -108,7 +110,7 @@ class BitMasks:
         while len(left):
             # A few tries between two looks for finished masks: looking costs more than trying.
             for cells in noise.below(4 * len(left), self.cells).reshape(4, -1):
-                places, bits = starts + (cells >> 3), _bit_of(cells)
+                places, bits = starts + (cells >> 3), bit_of(cells)
                 found = flat.take(places)
                 wanted = (found & bits == 0) if adding else (found & bits != 0) & (cells != anchors)
                 wanted &= left > 0
@@ -116,10 +118,6 @@ class BitMasks:
                 left -= wanted
             rows = np.flatnonzero(left > 0)
             starts, anchors, left = starts.take(rows), anchors.take(rows), left.take(rows)
-
-
-def _bit_of(cells: Numbers) -> Bytes:
-    return (np.uint32(1) << (cells & 7).astype(np.uint32)).astype(np.uint8)
 
 
 def sets_of(cells: int, size: int) -> MemberLists | BitMasks:
