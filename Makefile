@@ -1,0 +1,41 @@
+# Each target makes the environment that it needs.
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS := .venv-peers/bin/python
+INSTALL := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint bench accuracy install
+
+demo: install
+	$(BIN)/veilband demo
+
+install: .venv/all
+
+test: .venv/dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports
+
+bench: .venv/dev .venv-peers/ready
+	$(BIN)/python benchmarks/library.py --peers $(PEERS)
+	$(BIN)/python benchmarks/services.py
+	$(BIN)/python benchmarks/demo.py
+	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/exports.py
+
+accuracy: .venv/dev .venv-peers/ready
+	$(BIN)/python benchmarks/accuracy.py --peers $(PEERS)
+
+.venv/all .venv/dev: pyproject.toml constraints.txt
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable '.[$(@F)]'
+	@touch .venv/all $@
+
+.venv-peers/ready: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	$(PEERS) $(INSTALL) --requirement $<
+	@touch $@
