@@ -23,30 +23,32 @@ class Card:
 
 def attribute_cards(result: Result) -> list[Card]:
     """Each attribute: as bars, or as a trend if several periods have reports."""
-    periods, threshold = _reported(result), findings.link_threshold(result.answer)
+    periods = result.reported
     by_attribute = zip(*(period.estimates.attributes for period in periods), strict=True)
     if len(periods) == 1:
-        return [_share_card(result, periods[0], only, threshold) for (only,) in by_attribute]
-    return [_trend_card(result, periods, course, threshold) for course in by_attribute]
+        return [_share_card(result, periods[0], only) for (only,) in by_attribute]
+    return [_trend_card(result, periods, course) for course in by_attribute]
 
 
 def crosstab_cards(result: Result) -> list[Card]:
     return [
         _crosstab_card(result, period, crosstab)
-        for period in _reported(result)
+        for period in result.reported
         for crosstab in period.estimates.crosstabs
     ]
 
 
 def participation_cards(result: Result) -> list[Card]:
     """The reports of each period, if there are several, and the mix of privacy levels."""
+    if not result.reports:
+        return []
     reports = {"reports": lambda row: f"{row['reports']:,}"}
     levels = [row | {"budget": f"ε = {row['epsilon']:.3g}"} for row in result.level_rows()]
     numbers = reports | {"share": lambda row: percent(row["share"])}
     cards = [
         Card(
             "Privacy levels",
-            "Each participant chose a level. More private reports are noisier.",
+            "Each participant chose a level. A lower ε is more private, and noisier.",
             charts.level_mix(levels),
             [Table("Numbers", levels, ["budget"], numbers)],
         )
@@ -59,11 +61,7 @@ def participation_cards(result: Result) -> list[Card]:
     return cards
 
 
-def _reported(result: Result) -> list[Period]:
-    return [period for period in result.answer.periods if period.estimates.reports]
-
-
-def _share_card(result: Result, period: Period, attribute: Distribution, threshold: float) -> Card:
+def _share_card(result: Result, period: Period, attribute: Distribution) -> Card:
     rows, note = list(result.rows_of(period, attribute)), _precision([attribute])
     if len(rows) <= _MOST_BARS:
         chart = charts.bars(rows)
@@ -82,12 +80,10 @@ def _share_card(result: Result, period: Period, attribute: Distribution, thresho
         share_table(result, f"Among {among(group)}", list(result.rows_of(period, group)), "category")
         for group in with_value
     ]
-    return Card(title(attribute), note, chart, tables, findings.flags(attribute, threshold))
+    return Card(title(attribute), note, chart, tables, findings.flags(attribute, result.link_threshold))
 
 
-def _trend_card(
-    result: Result, periods: Sequence[Period], course: Sequence[Distribution], threshold: float
-) -> Card:
+def _trend_card(result: Result, periods: Sequence[Period], course: Sequence[Distribution]) -> Card:
     rows = [row for period, each in zip(periods, course, strict=True) for row in result.rows_of(period, each)]
     series: dict[str, list[Row]] = {}
     for row in rows:
@@ -95,7 +91,7 @@ def _trend_card(
     by_size = sorted(series, key=lambda name: -sum(row["estimate"] for row in series[name]))
     drawn = {name: series[name] for name in series if name in by_size[: len(theme.SERIES)]}
     note = _precision(course) + (_largest(len(drawn), len(series)) if len(drawn) < len(series) else "")
-    flags = [flag for each in course for flag in findings.flags(each, threshold)]
+    flags = [flag for each in course for flag in findings.flags(each, result.link_threshold)]
     return Card(
         title(course[0]),
         note,
@@ -125,7 +121,7 @@ def _crosstab_card(result: Result, period: Period, crosstab: Distribution) -> Ca
         f"Shares of everyone · {_precision([crosstab])}{when}",
         charts.heat_map(rows, down, across, (JOIN.join(names[:-1]), names[-1])),
         tables,
-        findings.flags(crosstab, threshold=0),
+        findings.flags(crosstab, result.link_threshold if result.crosstabs_named else 0),
     )
 
 

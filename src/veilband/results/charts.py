@@ -39,7 +39,7 @@ def bars(rows: Sequence[Row]) -> Figure:
         "thickness": 1.3,
         "width": 3,
     }
-    numbers = [f"<b>{percent(row['estimate'])}</b>  {interval(row['low'], row['high'])}" for row in rows]
+    numbers = [f"<b>{percent(row['estimate'])}</b> ({interval(row['low'], row['high'])})" for row in rows]
     traces = [
         {"type": "bar", "orientation": "h", "x": estimates, "y": places, "width": 13, "error_x": whiskers}
         | {"marker": {"color": theme.BAR}, **_hovers(rows)},
@@ -131,7 +131,7 @@ def participation(rows: Sequence[Row]) -> Figure:
 def level_mix(rows: Sequence[Row]) -> Figure:
     """The reports at each privacy level."""
     budgets = [f"{row['epsilon']:.3g}" for row in rows]
-    across = _named_axis(budgets, 8, 10) | {"title": axis_title("Personal budget ε (lower is more private)")}
+    across = _named_axis(budgets, 8, 10) | {"title": axis_title("Personal budget ε")}
     return _counts(list(range(len(rows))), [f"ε = {budget}" for budget in budgets], rows, across)
 
 
@@ -194,7 +194,9 @@ def _counts(places: Sequence[object], names: Sequence[str], rows: Sequence[Row],
     hovers = [hover(name, f"reports: {count:,}") for name, count in zip(names, counts, strict=True)]
     columns = {"type": "bar", "x": places, "y": counts, "marker": {"color": theme.BAR}}
     up = axis(showgrid=True, tickformat=",", nticks=min(6, max(counts) + 1), title=axis_title("Reports"))
-    return figure([columns | {"hovertext": hovers, "hoverinfo": "text"}], 280, xaxis=across, yaxis=up)
+    return figure(
+        [columns | {"hovertext": hovers, "hoverinfo": "text"}], 280, xaxis=across, yaxis=up, bargap=0.35
+    )
 
 
 def _named_axis(names: Sequence[str], most: int, width: int) -> Trace:

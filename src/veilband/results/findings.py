@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from veilband.results.wording import points, title
-from veilband.stats.estimates import Answer, Distribution, Estimates
+from veilband.stats.estimates import Distribution
 from veilband.text import listed
 
 WIDEST_READABLE_MARGIN = 0.10
 LINK_FALSE_ALARMS = 0.01
 """The chance that a whole result names any link where there is none."""
+
+Periods = Sequence[Sequence[Distribution]]
+"""The distributions of each period that has reports."""
 
 
 class Finding(NamedTuple):
@@ -30,13 +33,9 @@ def is_thin(distribution: Distribution) -> bool:
     return margin(distribution) > min(WIDEST_READABLE_MARGIN, largest / 2)
 
 
-def link_threshold(answer: Answer) -> float:
-    """The p-value below which a link is named: Bonferroni's bound over every test in the answer."""
-    tests = sum(
-        attribute.independence_p is not None
-        for period in answer.periods
-        for attribute in period.estimates.attributes
-    )
+def link_threshold(periods: Periods) -> float:
+    """The p-value below which a link is named: Bonferroni's bound over all the tests."""
+    tests = sum(each.independence_p is not None for period in periods for each in period)
     return LINK_FALSE_ALARMS / max(tests, 1)
 
 
@@ -53,20 +52,14 @@ def flags(distribution: Distribution, threshold: float) -> list[str]:
     return [words for words, holds in checks.items() if holds]
 
 
-def find(answer: Answer, crosstabs: bool) -> list[Finding]:
-    """The findings on an answer's attributes, and on its cross-tabs where those are shown."""
-    reported = [period.estimates for period in answer.periods if period.estimates.reports]
-    if not reported:
-        text = "There are no reports yet for these dates. Ask again once devices have reported."
-        return [Finding("empty", (), text)]
-    return [*_thin(reported, crosstabs), *_linked(answer, reported)]
+def find(periods: Periods, assume_independent: bool) -> list[Finding]:
+    if not periods:
+        return [Finding("empty", (), "There are no reports here yet. Ask again once devices have reported.")]
+    return [*_thin(periods), *_linked(periods, assume_independent)]
 
 
-def _thin(periods: Sequence[Estimates], crosstabs: bool) -> Iterator[Finding]:
-    by_period = [
-        list(filter(is_thin, (*period.attributes, *(period.crosstabs if crosstabs else ()))))
-        for period in periods
-    ]
+def _thin(periods: Periods) -> Iterator[Finding]:
+    by_period = [list(filter(is_thin, period)) for period in periods]
     if thin := [distribution for period in by_period for distribution in period]:
         names = tuple(dict.fromkeys(map(title, thin)))
         several = len(periods) > 1
@@ -80,15 +73,15 @@ def _thin(periods: Sequence[Estimates], crosstabs: bool) -> Iterator[Finding]:
         )
 
 
-def _linked(answer: Answer, periods: Sequence[Estimates]) -> Iterator[Finding]:
-    threshold = link_threshold(answer)
-    linked = (each for period in periods for each in period.attributes if is_linked(each, threshold))
+def _linked(periods: Periods, assume_independent: bool) -> Iterator[Finding]:
+    threshold = link_threshold(periods)
+    linked = (each for period in periods for each in period if is_linked(each, threshold))
     if names := tuple(dict.fromkeys(map(title, linked))):
         meaning = (
             "These estimates assume that there is no link, so they and their intervals may be wrong. "
             "Ask again without assuming independence."
-            if answer.assume_independent
-            else "The estimates and their intervals allow for this. Do not assume independence."
+            if assume_independent
+            else "The estimates and their intervals allow for this."
         )
         yield Finding(
             "linked",

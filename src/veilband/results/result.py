@@ -49,6 +49,16 @@ class Result:
     def reports(self) -> int:
         return sum(period.estimates.reports for period in self.answer.periods)
 
+    @property
+    def reported(self) -> list[Period]:
+        """The periods that have reports."""
+        return [period for period in self.answer.periods if period.estimates.reports]
+
+    @cached_property
+    def link_threshold(self) -> float:
+        """The p-value below which this result names a link."""
+        return findings.link_threshold(list(map(self.shown, self.reported)))
+
     @cached_property
     def summary(self) -> str:
         """One line on what the result rests on."""
@@ -94,7 +104,7 @@ class Result:
         ]
 
     def level_rows(self) -> list[Row]:
-        """How many reports were made at each privacy level, the most private first."""
+        """How many reports were made at each privacy level in all periods, the most private first."""
         by_period = [period.estimates.reports_by_level for period in self.answer.periods]
         counts = [sum(each[level] for each in by_period) for level in range(len(self.study.levels))]
         return [
@@ -109,21 +119,20 @@ class Result:
 
     def independence_rows(self) -> list[Row]:
         """For each attribute, the test of "the choice of level does not depend on its values"."""
-        threshold = findings.link_threshold(self.answer)
         return [
             {
                 "attribute": title(attribute),
                 "p_value": attribute.independence_p,
-                "linked": findings.is_linked(attribute, threshold),
+                "linked": findings.is_linked(attribute, self.link_threshold),
             }
             | self._period_keys(period)
             for period in self.answer.periods
-            for attribute in period.estimates.attributes
+            for attribute in self.shown(period)
         ]
 
     def findings(self) -> list[Finding]:
         """In words, where the data is too thin to read and where the choice of level seems linked to it."""
-        return findings.find(self.answer, self.crosstabs_named)
+        return findings.find(list(map(self.shown, self.reported)), self.answer.assume_independent)
 
     def rows_of(self, period: Period, distribution: Distribution) -> Iterator[Row]:
         """The rows of one distribution of the answer."""

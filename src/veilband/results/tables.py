@@ -15,6 +15,8 @@ class Table:
     """The keys whose values say what a row is about."""
     numbers: dict[str, Callable[[Row], str]]
     """The other columns: each one's heading, and how it words a row."""
+    open: bool = False
+    """Whether a page shows it without being asked."""
 
 
 def share_table(result: Result, title: str, rows: Sequence[Row], *names: str) -> Table:

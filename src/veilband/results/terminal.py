@@ -27,7 +27,7 @@ def as_text(result: Result) -> str:
 def _period(result: Result, period: Period) -> Iterator[str]:
     if len(result.answer.periods) > 1:
         yield f"{dates(period, period)}: {counted(period.estimates.reports, 'report')}"
-    if not period.estimates.reports:
+    if not period.estimates.reports or not result.shown(period):
         return
     groups = [(title(each), list(result.rows_of(period, each))) for each in result.shown(period)]
     rows = [row for _, group in groups for row in group]

@@ -27,7 +27,7 @@ SERIES = (
 # One hue from light to dark, so the order reads without colour.
 SHADES = [[0, "#f4f9fa"], [0.5, BAR], [1, "#0f5563"]]
 
-_FONT = "system-ui, -apple-system, 'Segoe UI', 'Liberation Sans', sans-serif"
+_FONT = "-apple-system, BlinkMacSystemFont, 'Segoe UI', Roboto, 'Liberation Sans', sans-serif"
 _HOVER_WIDTH = 36
 
 

@@ -1,0 +1,94 @@
+"""The planning panel: participants, ε and the mix of levels against the margin."""
+
+from functools import lru_cache
+
+from veilband.analyst.analyst import Analyst
+from veilband.analyst.dashboard.form import Form
+from veilband.analyst.dashboard.views import View
+from veilband.errors import DataError
+from veilband.results import charts
+from veilband.results.cards import Card
+from veilband.results.result import Row
+from veilband.results.tables import Table
+from veilband.results.wording import JOIN, points
+from veilband.stats.planner import plan_for
+from veilband.stats.sizing import margins, participants_needed
+from veilband.study import limits
+from veilband.text import as_csv
+
+MIXES = {
+    "even": "Even over the levels",
+    "observed": "As reported so far",
+    "private": "All most private",
+    "open": "All least private",
+    "custom": "Set by hand",
+}
+
+# The curve runs from a tenth of the participants to ten times as many.
+_CURVE = [10 ** (step / 6) for step in range(-6, 7)]
+
+_plan_for = lru_cache(maxsize=8)(plan_for)
+
+
+def planning(analyst: Analyst, form: Form) -> View:
+    participants = round(form.number("participants", "the participants", 1, limits.EXPECTED_USERS))
+    epsilon = form.number("epsilon", "the budget ε", *limits.EPSILON)
+    target = form.number("target", "the target margin", 0.01, 49) / 100
+    study, mix = analyst.study, _mix(analyst, form)
+    plan = analyst.plan if epsilon == study.epsilon else _plan_for(study.changed(epsilon=epsilon))
+    chosen = set(form.attributes)
+
+    def widest(size: int) -> float:
+        return max(each.overall for each in margins(plan, size, mix) if chosen.issuperset(each.attributes))
+
+    rows: list[Row] = [
+        {
+            "attribute": JOIN.join(margin.attributes),
+            "margin": margin.overall,
+            "participants_needed": need.overall,
+            "margin_per_round": margin.per_round,
+        }
+        for margin, need in zip(
+            margins(plan, participants, mix), participants_needed(plan, target, mix), strict=True
+        )
+        if chosen.issuperset(margin.attributes)
+    ]
+    curve = {size: widest(size) for size in {max(1, round(participants * factor)) for factor in _CURVE}}
+    needs = [row["participants_needed"] for row in rows]
+    needed = f"Participants for {points(target)}"
+    numbers = {"margin": lambda row: points(row["margin"])}
+    if study.rounds:
+        numbers["margin in one round"] = lambda row: points(row["margin_per_round"])
+    numbers["participants for the target"] = lambda row: _people(row["participants_needed"])
+    card = Card(
+        "Margin against participants",
+        "Half the widest 95% interval to expect, over the ticked attributes and their cross-tabs.",
+        charts.sizing(curve, participants, target),
+        [Table("By attribute", rows, ["attribute"], numbers, open=True)],
+    )
+    figures = {
+        f"Margin with {participants:,}": points(curve[participants]),
+        needed: _people(None if None in needs else max(needs)),
+    }
+    return View([card], figures=figures, csv=lambda: as_csv(rows, list(rows[0])))
+
+
+def _mix(analyst: Analyst, form: Form) -> list[float] | None:
+    levels = range(len(analyst.study.levels))
+    match form.choice("mix", list(MIXES)):
+        case "observed":
+            counts = [row["reports"] for row in analyst.query(()).level_rows()]
+            if not any(counts):
+                raise DataError("There are no reports yet to take a mix of levels from. Choose another mix.")
+            return counts
+        case "private":
+            return [float(level == levels[0]) for level in levels]
+        case "open":
+            return [float(level == levels[-1]) for level in levels]
+        case "custom":
+            return [form.number(f"level{level}", "each level's part", 0, 1_000_000) for level in levels]
+    return None
+
+
+def _people(count: int | None) -> str:
+    return "out of reach" if count is None else f"{count:,}"

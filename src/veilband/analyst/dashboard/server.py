@@ -1,0 +1,115 @@
+"""The dashboard's web server. Only someone on this machine who holds its address can read it."""
+
+import secrets
+import socket
+from collections.abc import Callable
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from veilband.analyst.analyst import Analyst
+from veilband.analyst.dashboard import planning, views
+from veilband.analyst.dashboard.form import Form
+from veilband.errors import VeilbandError
+from veilband.results import pages
+
+_LOOPBACK = "127.0.0.1"
+_POLICY = pages.content_policy("'self'", "'self'") + "; connect-src 'self'; frame-ancestors 'none'"
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+_VIEWS = {
+    "shares": ("Shares", views.shares),
+    "trends": ("Trends", views.trends),
+    "crosstabs": ("Cross-tabs", views.crosstabs),
+    "participation": ("Participation", views.participation),
+    "planning": ("Planning", planning.planning),
+}
+
+
+def serve(analyst: Analyst, port: int, caption: str, announce: Callable[[str], None]) -> None:
+    """Listen on loopback, on any free port if `port` is 0, until interrupted. `announce` gets the address."""
+    # The token is in the path, not in a cookie: browsers send cookies to every port of a host.
+    token = secrets.token_urlsafe(24)
+    app = _guarded(_application(analyst, token, caption), token)
+    try:
+        listener = socket.create_server((_LOOPBACK, port))
+    except OSError:
+        raise VeilbandError(f"Port {port} is taken or not allowed. Give another, or none.") from None
+    config = uvicorn.Config(
+        app, log_level="error", access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=1
+    )
+    with listener:
+        announce(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/")
+        uvicorn.Server(config).run([listener])
+
+
+def _application(analyst: Analyst, token: str, caption: str) -> Starlette:
+    templates = pages.templates(__package__)
+    front = templates.get_template("dashboard.html").render(
+        study=analyst.study,
+        caption=caption,
+        tabs={name: heading for name, (heading, _) in _VIEWS.items()},
+        groupings=views.groupings(analyst.study),
+        mixes=planning.MIXES,
+    )
+    style = pages.stylesheet() + pages.web_file(__package__, "dashboard.css")
+    script = pages.chart_script() + pages.web_file(__package__, "dashboard.js")
+
+    def view_of(request: Request) -> views.View:
+        form = Form(request.query_params, analyst.study)
+        _, build = _VIEWS[form.choice("view", list(_VIEWS))]
+        return build(analyst, form)
+
+    def show(request: Request) -> Response:
+        return HTMLResponse(templates.get_template("view.html").render(view=view_of(request)))
+
+    def download(request: Request) -> Response:
+        # Without the byte order mark, Excel misreads every letter outside ASCII.
+        content = view_of(request).csv().encode("utf-8-sig")
+        return Response(content, media_type="text/csv", headers={"Content-Disposition": "attachment"})
+
+    routes = [
+        Route("/", HTMLResponse(front), methods=["GET"]),
+        Route("/page.css", Response(style, media_type="text/css"), methods=["GET"]),
+        Route("/page.js", Response(script, media_type="text/javascript"), methods=["GET"]),
+        Route("/view", show),
+        Route("/view.csv", download),
+    ]
+    return Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers={VeilbandError: _refusal})
+
+
+def _refusal(request: Request, error: Exception) -> Response:
+    return PlainTextResponse(str(error), 422)
+
+
+def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+    async def with_token(scope: Scope, receive: Receive, send: Send) -> None:
+        offered = scope["path"].removeprefix("/").partition("/")[0]
+        known = secrets.compare_digest(offered.encode(), token.encode())
+        refusal = PlainTextResponse("Open the whole address that `veilband` printed for this run.", 403)
+        await (app if known else refusal)(scope, receive, send)
+
+    # A site that points its own name at this machine still sends that name as the host.
+    with_host = TrustedHostMiddleware(with_token, allowed_hosts=[_LOOPBACK, "localhost"])
+
+    async def with_headers(scope: Scope, receive: Receive, send: Send) -> None:
+        async def adding(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        await with_host(scope, receive, adding)
+
+    return with_headers

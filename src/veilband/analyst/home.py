@@ -1,0 +1,121 @@
+"""An analyst's home: one JSON file for each study, which only its owner can read."""
+
+import os
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+
+from veilband.errors import VeilbandError
+from veilband.files import write_private
+from veilband.protocol.messages import Secret
+from veilband.study.attribute import match_key
+from veilband.text import listed, quoted, suggestion
+
+FORMAT_VERSION = 1
+
+Home = str | os.PathLike[str] | None
+
+_JOINED = "analyst-study"
+_UNFINISHED = "analyst-joining"
+
+
+class Membership(Secret, frozen=True, kw_only=True):
+    version: int = FORMAT_VERSION
+    study: str
+    authority: str
+    collector: str
+    plan: bytes
+    ca: str | None
+    credential: str
+    invitation: str
+    """A hash of the invitation's code, by which a repeated join finds its credential."""
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def home_folder(home: Home) -> Path:
+    if home is not None:
+        return Path(home).expanduser().absolute()
+    from platformdirs import user_data_path
+
+    return user_data_path("veilband", appauthor=False) / "analyst"
+
+
+def digest(content: bytes) -> str:
+    return sha256(content).hexdigest()[:32]
+
+
+def earlier_join(folder: Path, invitation: str) -> Membership | None:
+    """What was saved when this invitation was last tried here, whether or not that join ended."""
+    saved = _read_all(folder, _JOINED) + _read_all(folder, _UNFINISHED)
+    return next((each for each in saved if each.invitation == invitation), None)
+
+
+def begin_join(folder: Path, membership: Membership) -> None:
+    _write(folder / f"{_UNFINISHED}-{membership.invitation}.json", membership)
+
+
+def end_join(folder: Path, membership: Membership) -> None:
+    """Keep a membership in place of any earlier one in the same study."""
+    _write(folder / f"{_JOINED}-{digest(full_name(membership).encode())}.json", membership)
+    (folder / f"{_UNFINISHED}-{membership.invitation}.json").unlink(missing_ok=True)
+
+
+def full_name(membership: Membership) -> str:
+    """What tells apart studies of one name that different authorities run."""
+    return f"{membership.study}@{membership.authority}"
+
+
+def find(folder: Path, study: str | None) -> Membership:
+    """The study of that name, or the only one."""
+    joined = _read_all(folder, _JOINED)
+    if not joined:
+        advice = (
+            "A join was begun but did not end. Run `veilband analyst join` again with the same invitation."
+            if _read_all(folder, _UNFINISHED)
+            else "Run `veilband analyst join INVITATION`, or give the home that you joined with."
+        )
+        raise VeilbandError(f"No study has been joined as an analyst in {folder}. {advice}")
+    names = [each.study for each in joined]
+    choices = sorted(each.study if names.count(each.study) == 1 else full_name(each) for each in joined)
+    if study is not None:
+        key = match_key(str(study))
+        joined = [each for each in joined if key in (match_key(each.study), match_key(full_name(each)))]
+    if not joined:
+        raise VeilbandError(f"{folder} holds no study {quoted(study)}. {suggestion(study, choices)}")
+    if len(joined) > 1:
+        raise VeilbandError(
+            f"{folder} holds several studies. Name one with --study (in Python, study=): {listed(choices)}."
+        )
+    return joined[0]
+
+
+def _read_all(folder: Path, kind: str) -> list[Membership]:
+    return [_read(path) for path in sorted(folder.glob(f"{kind}-*.json"))]
+
+
+def _read(path: Path) -> Membership:
+    try:
+        content = path.read_bytes()
+        if (version := msgspec.json.decode(content, type=_Versioned).version) > FORMAT_VERSION:
+            raise VeilbandError(f"{path} has format version {version}. Upgrade Veilband to read it.")
+        return msgspec.json.decode(content, type=Membership)
+    except OSError as error:
+        raise VeilbandError(f"{path}: {error.strerror}. Check its permissions.") from None
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        raise VeilbandError(
+            f"{path} is damaged. Restore it from a backup, or remove it and join with a new invitation."
+        ) from None
+
+
+def _write(path: Path, membership: Membership) -> None:
+    try:
+        write_private(path, msgspec.json.format(msgspec.json.encode(membership)) + b"\n")
+    except OSError as error:
+        raise VeilbandError(
+            f"{path.parent} cannot be written to ({error.strerror}). Check the path, its permissions and "
+            "the free space, then join again with the same invitation."
+        ) from None
