@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable
 
 from veilband.errors import DataError
@@ -11,16 +10,21 @@ from veilband.text import quoted
 
 def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
     # Groups of two are the Indian way: 1,23,456.
-    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{thousands} '\u2019])((\d{{3}}(?P=gap))*|(\d\d(?P=gap))*)\d{{3}}"
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{thousands} '])((\d{{3}}(?P=gap))*|(\d\d(?P=gap))*)\d{{3}}"
     return re.compile(rf"[+-]?(({grouped}|\d+)([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?", re.ASCII | re.I)
 
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
+# Full-width signs and digits, the minus sign, and the spaces and apostrophe that group thousands.
+_LOOKALIKES = {0xFEE0 + code: code for code in range(ord("+"), ord("9") + 1)} | str.maketrans(
+    "\u2212\u00a0\u2009\u202f\u2019", "-   '"
+)
+
 
 def readings(text: str) -> dict[str, float]:
     """The finite number that a text spells, under each decimal mark that makes sense of it."""
-    text = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
+    text = text.strip().translate(_LOOKALIKES)
     found = {}
     for mark, spelling in _SPELLINGS.items():
         if match := spelling.fullmatch(text):

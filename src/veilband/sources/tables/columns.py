@@ -24,7 +24,7 @@ def column_codes(coder: Coder, column: Column) -> Codes:
     if isinstance(column, list):
         return coder.of_objects(column)
     if is_from(column, "numpy.ma", "MaskedArray"):
-        return np.where(np.ma.getmaskarray(column), coder.of_list([None]), coder.of_array(column.data))
+        return _masked_codes(coder, column.data, np.ma.getmaskarray(column))
     if isinstance(column, np.ndarray):
         return coder.of_array(column)
     if is_from(column, "polars", "Series"):
@@ -41,6 +41,12 @@ def column_values(column: Column) -> list[Any]:
     if is_from(column, "pyarrow", "Array", "ChunkedArray"):
         return list(column.to_pylist())
     return list(column.tolist() if is_from(column, "numpy.ma", "MaskedArray") else column)
+
+
+def _masked_codes(coder: Coder, values: NDArray[Any], absent: NDArray[np.bool_]) -> Codes:
+    # Arithmetic, because `np.where` branches, and gaps fall at random.
+    codes: Codes = coder.of_array(values) * ~absent + coder.of_list([None]) * absent
+    return codes
 
 
 def _indexed_codes(coder: Coder, values: list[Any], indices: NDArray[np.integer]) -> Codes:
@@ -87,28 +93,51 @@ def _arrow_codes(coder: Coder, array: Any) -> Codes:
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         return _arrow_text_codes(coder, array)
     if pa.types.is_dictionary(array.type):
-        indices = array.indices
-        if indices.null_count:
-            indices = indices.cast(pa.int32()).fill_null(-1)
-        return _indexed_codes(coder, array.dictionary.to_pylist(), indices.to_numpy())
-    number = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
-    if (number and (coder.numeric or not array.null_count)) or pa.types.is_boolean(array.type):
-        return coder.of_array(array.to_numpy(zero_copy_only=False))
-    return coder.of_objects(array.to_pylist())
+        indices = _arrow_numbers(array.indices).astype(np.intp)
+        if array.indices.null_count:
+            indices = (indices + 1) * _arrow_bits(array.indices, 0) - 1
+        return _indexed_codes(coder, array.dictionary.to_pylist(), indices)
+    if pa.types.is_boolean(array.type):
+        values = _arrow_bits(array, 1)
+    elif pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
+        values = _arrow_numbers(array)
+    else:
+        return coder.of_objects(array.to_pylist())
+    return (
+        _masked_codes(coder, values, ~_arrow_bits(array, 0)) if array.null_count else coder.of_array(values)
+    )
 
 
 def _arrow_text_codes(coder: Coder, array: Any) -> Codes:
     import pyarrow as pa
 
+    def pick(rows: NDArray[np.intp]) -> list[Any]:
+        indices = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows.astype(np.int64))])
+        return list(array.take(indices).to_pylist())
+
     _, offsets, text = array.buffers()
-    offset = np.dtype(np.int32 if pa.types.is_string(array.type) else np.int64)
-    bounds = np.frombuffer(offsets, offset, len(array) + 1, array.offset * offset.itemsize)
+    offset_type = np.int32 if pa.types.is_string(array.type) else np.int64
+    bounds = np.frombuffer(offsets, offset_type, array.offset + len(array) + 1)[array.offset :]
     starts = np.subtract(bounds, bounds[0], dtype=np.intp)
     lengths = np.diff(starts)
     if coder.attribute.edges or lengths.max() > _LONGEST_KEY:
         return _arrow_codes(coder, array.dictionary_encode())
     if array.null_count:
         # No value is coded like the empty text, but Arrow may keep old bytes under it.
-        lengths *= array.is_valid().to_numpy(zero_copy_only=False)
+        lengths *= _arrow_bits(array, 0)
     keys = text_keys(np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]], starts[:-1], lengths)
-    return coder.of_keys("utf-8", keys, lambda rows: array.take(rows).to_pylist())
+    return coder.of_keys("utf-8", keys, pick)
+
+
+def _arrow_numbers(array: Any) -> NDArray[Any]:
+    """The stored numbers, whatever lies under a null. Arrow's own conversions would import pandas."""
+    kind = {"i": "i", "u": "u"}.get(str(array.type)[0], "f")
+    stored = np.frombuffer(array.buffers()[1], f"{kind}{array.type.byte_width}", array.offset + len(array))
+    return stored[array.offset :]
+
+
+def _arrow_bits(array: Any, buffer: int) -> NDArray[np.bool_]:
+    """Buffer 0 says which rows have a value, and buffer 1 of a boolean array which are true."""
+    first, skipped = divmod(array.offset, 8)
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8)[first:]
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(np.bool_)

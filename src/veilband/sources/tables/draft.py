@@ -65,7 +65,8 @@ def draft_study(table: object, today: date, progress: Progress | None = None) ->
             columns.setdefault(column, _Seen()).add(values)
         if progress:
             progress(batch.done, batch.total)
-    attributes, left_out = [], []
+    attributes: list[str] = []
+    left_out = []
     for column, seen in columns.items():
         keys = _attribute(column, seen) if len(attributes) < limits.ATTRIBUTES else "the study is full"
         if isinstance(keys, str):
