@@ -1,5 +1,6 @@
 """`veilband analyst`: the analyst's side."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -28,7 +29,7 @@ def join(invitation: str, home: Path | None, ca_file: Path | None) -> None:
     from veilband.text import quoted
 
     if invitation == "-":
-        invitation = click.get_text_stream("stdin", errors="replace").read()
+        invitation = sys.stdin.buffer.read().decode(errors="replace")
     joined = Analyst.join(invitation, home, ca_file)
     note(f"Joined {quoted(joined.study.name)} as an analyst. Next: `veilband analyst query` or `dashboard`.")
 

@@ -10,6 +10,8 @@ from veilband.results.wording import JOIN, among, counted, dates, percent, point
 from veilband.stats.estimates import Distribution, Period
 
 _MOST_BARS = 20
+_LARGEST_BARS = 10
+_MOST_STRIPS = 8
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Card:
     figure: theme.Figure
     tables: Sequence[Table]
     flags: Sequence[str] = ()
+    attributes: Sequence[str] = ()
 
 
 def attribute_cards(result: Result) -> list[Card]:
@@ -68,8 +71,8 @@ def _share_card(result: Result, period: Period, attribute: Distribution) -> Card
     elif result.study.attributes[result.study.position(title(attribute))].edges:
         chart = charts.profile(rows)
     else:
-        chart = charts.bars(sorted(rows, key=lambda row: -row["estimate"])[:_MOST_BARS])
-        note += _largest(_MOST_BARS, len(rows))
+        chart = charts.bars(sorted(rows, key=lambda row: -row["estimate"])[:_LARGEST_BARS])
+        note += _largest(_LARGEST_BARS, len(rows))
     with_value = [
         group
         for group in period.estimates.within
@@ -80,7 +83,14 @@ def _share_card(result: Result, period: Period, attribute: Distribution) -> Card
         share_table(result, f"Among {among(group)}", list(result.rows_of(period, group)), "category")
         for group in with_value
     ]
-    return Card(title(attribute), note, chart, tables, findings.flags(attribute, result.link_threshold))
+    return Card(
+        title(attribute),
+        note,
+        chart,
+        tables,
+        findings.flags(attribute, result.link_threshold),
+        attribute.attributes,
+    )
 
 
 def _trend_card(result: Result, periods: Sequence[Period], course: Sequence[Distribution]) -> Card:
@@ -88,16 +98,18 @@ def _trend_card(result: Result, periods: Sequence[Period], course: Sequence[Dist
     series: dict[str, list[Row]] = {}
     for row in rows:
         series.setdefault(row["category"], []).append(row)
-    by_size = sorted(series, key=lambda name: -sum(row["estimate"] for row in series[name]))
-    drawn = {name: series[name] for name in series if name in by_size[: len(theme.SERIES)]}
-    note = _precision(course) + (_largest(len(drawn), len(series)) if len(drawn) < len(series) else "")
+    largest = sorted(series, key=lambda name: -sum(row["estimate"] for row in series[name]))[:_MOST_STRIPS]
+    note = f"Latest numbers at right · {_precision(course)}"
+    if len(largest) < len(series):
+        note += _largest(len(largest), len(series))
     flags = [flag for each in course for flag in findings.flags(each, result.link_threshold)]
     return Card(
         title(course[0]),
         note,
-        charts.trend(drawn),
+        charts.trend([series[name] for name in series if name in largest]),
         [share_table(result, "Numbers", rows, "category")],
         [f"{flag} in {flags.count(flag)} of {len(course)} periods" for flag in dict.fromkeys(flags)],
+        course[0].attributes,
     )
 
 
@@ -122,6 +134,7 @@ def _crosstab_card(result: Result, period: Period, crosstab: Distribution) -> Ca
         charts.heat_map(rows, down, across, (JOIN.join(names[:-1]), names[-1])),
         tables,
         findings.flags(crosstab, result.link_threshold if result.crosstabs_named else 0),
+        names,
     )
 
 

@@ -1,36 +1,35 @@
 """The charts of the dashboard, the report and `Result.plot`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import accumulate
+from math import ceil, floor
 from typing import Any
 
 from veilband.results import theme
 from veilband.results.result import Row
-from veilband.results.theme import Figure, axis, axis_title, faint, figure, hover, label, share_axis
+from veilband.results.theme import Figure, axis, axis_title, figure, hover, label, share_axis
 from veilband.results.wording import interval, percent, points
 
 Trace = dict[str, Any]
 
 _NAME_WIDTH = 25  # Characters that fit beside a bar's numbers on a phone.
-_LINE_HEIGHT = 16
+# In pixels, which are also the units down the bar and trend charts.
+_LINE_HEIGHT = 17
+_GAP = 11
+_BAR_HEIGHT = 13
+_STRIP_HEIGHT = 52
+
 _MOST_MARKERS = 20
-_MOST_NAMED_ROWS = 24
+_MOST_NAMED_ROWS = 16
 _MOST_NUMBERED_COLUMNS = 8
 
 
 def bars(rows: Sequence[Row]) -> Figure:
-    """A bar and an interval for each category, under its name and numbers. Positions are in pixels."""
-    names = [label(row["category"], _NAME_WIDTH, 2) for row in rows]
-    places, bottom = [], 0
-    for name in names:
-        bottom += 26 + _LINE_HEIGHT * (1 + name.count("<br>"))
-        places.append(bottom - 12)
+    """A bar and an interval for each category, under its name and numbers."""
+    names, tops = _stack(rows, _BAR_HEIGHT + 2)
+    places = [top + _BAR_HEIGHT / 2 + 1 for top in tops]
     right = 1.02 * max(max(row["high"], row.get("truth", 0)) for row in rows)
-    estimates = _column(rows, "estimate")
-
-    def words(texts: list[str], at: float, side: str) -> Trace:
-        above = {"x": [at] * len(rows), "y": [place - 9 for place in places], "textposition": f"top {side}"}
-        return {"type": "scatter", "mode": "text", "text": texts, "hoverinfo": "skip", **above}
-
     whiskers = {
         "type": "data",
         "array": [row["high"] - row["estimate"] for row in rows],
@@ -39,58 +38,54 @@ def bars(rows: Sequence[Row]) -> Figure:
         "thickness": 1.3,
         "width": 3,
     }
-    numbers = [f"<b>{percent(row['estimate'])}</b> ({interval(row['low'], row['high'])})" for row in rows]
+    bar = {"type": "bar", "orientation": "h", "width": _BAR_HEIGHT, "marker": {"color": theme.BAR}}
     traces = [
-        {"type": "bar", "orientation": "h", "x": estimates, "y": places, "width": 13, "error_x": whiskers}
-        | {"marker": {"color": theme.BAR}, **_hovers(rows)},
-        words(names, 0, "right"),
-        words(numbers, right, "left") | {"textfont": {"size": 12}},
+        bar | {"x": _column(rows, "estimate"), "y": places, "error_x": whiskers, **_hovers(rows)},
+        _words(names, 0, tops, "right"),
+        _words(list(map(_numbers, rows)), right, tops, "left"),
     ]
+    bottom = tops[-1] + _BAR_HEIGHT + 10
     if "truth" in rows[0]:
         traces.append(_truth_marks(_column(rows, "truth"), places, size=9))
     return figure(
         traces,
-        bottom + 34,
+        bottom + 30,
         xaxis=share_axis(range=[0, right], showgrid=False, showline=True, linecolor=theme.GRID),
-        yaxis=axis(range=[bottom + 4, 0], visible=False),
+        yaxis=axis(range=[bottom, 0], visible=False),
     )
 
 
 def profile(rows: Sequence[Row]) -> Figure:
     """Many ordered bands, as a line inside its intervals."""
     places = list(range(len(rows)))
-    line = {"type": "scatter", "mode": "lines", "x": places, "y": _column(rows, "estimate")}
-    traces = [
-        _ribbon(places, rows, faint(theme.ACCENT, 0.18)),
-        line | {"line": {"color": theme.ACCENT, "width": 1.5}, **_hovers(rows)},
-    ]
+    traces = _band(places, rows, lambda share: share)
     if "truth" in rows[0]:
         traces.append(_truth_marks(places, _column(rows, "truth"), size=4))
     return figure(traces, 280, xaxis=_named_axis(_column(rows, "category"), 4, 12), yaxis=share_axis())
 
 
-def trend(series: Mapping[str, Sequence[Row]]) -> Figure:
-    """For each category, its estimates over the periods inside their intervals."""
-    ribbons, lines = [], []
-    for (name, rows), (colour, symbol) in zip(series.items(), theme.SERIES, strict=False):
-        days, group = _column(rows, "period"), {"legendgroup": colour}
-        ribbons.append(_ribbon(days, rows, faint(colour, 0.13)) | group)
-        lines.append(
-            {"type": "scatter", "mode": "lines+markers", "x": days, "y": _column(rows, "estimate")}
-            | {"name": label(name, 30), "showlegend": True, "line": {"color": colour, "width": 2}, **group}
-            | {
-                "marker": {"symbol": symbol, "size": 7, "maxdisplayed": _MOST_MARKERS},
-                **_hovers(rows, "period"),
-            }
-        )
-    legend = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"}
+def trend(series: Sequence[Sequence[Row]]) -> Figure:
+    """A strip for each category: its estimates over the periods, inside their intervals."""
+    days, latest = _column(series[0], "period"), [rows[-1] for rows in series]
+    names, tops = _stack(latest, _STRIP_HEIGHT + 6)
+    # The strips span the same number of whole points, so that their slopes compare.
+    floors = [floor(100 * min(_column(rows, "low"))) for rows in series]
+    span = max(ceil(100 * max(_column(rows, "high"))) - low for rows, low in zip(series, floors, strict=True))
+    traces, ticks = [], {}
+    for rows, low, top in zip(series, (min(low, 100 - span) for low in floors), tops, strict=True):
+        traces += _band(days, rows, partial(_in_strip, top, low + span, span), "period")
+        ticks |= {top: f"{low + span}%", top + _STRIP_HEIGHT: f"{low}%"}
+    traces += [
+        _words(names, days[0], tops, "right"),
+        _words(list(map(_numbers, latest)), days[-1], tops, "left"),
+    ]
+    bottom = tops[-1] + _STRIP_HEIGHT + 8
     return figure(
-        ribbons + lines,
-        360,
-        xaxis=_date_axis(lines[0]["x"]),
-        yaxis=share_axis(),
-        showlegend=True,
-        legend=legend | {"font": {"size": 12}},
+        traces,
+        bottom + 44,
+        xaxis=_date_axis(days) | {"range": [days[0], days[-1]]},
+        yaxis=axis(range=[bottom, 0], showgrid=True, tickvals=list(ticks), ticktext=list(ticks.values())),
+        margin=theme.MARGIN | {"r": 18},
     )
 
 
@@ -106,6 +101,8 @@ def heat_map(
         "type": "heatmap",
         "z": grid(_column(rows, "estimate")),
         "zmin": 0,
+        "xgap": 0.5,
+        "ygap": 0.5,
         "colorscale": theme.SHADES,
         "hovertext": grid(_hovers(rows)["hovertext"]),
         "hoverinfo": "text",
@@ -113,12 +110,14 @@ def heat_map(
     }
     if len(across) <= _MOST_NUMBERED_COLUMNS and len(down) <= _MOST_NAMED_ROWS:
         cells |= {"texttemplate": "%{z:.1%}", "showscale": False, "xgap": 3, "ygap": 3}
+        # Only the lighter shades are used, so that the numbers can be read on all of them.
+        cells |= {"zmax": 1.6 * max(_column(rows, "estimate")), "textfont": {"color": theme.INK}}
     return figure(
         [cells],
         90 + max(150, 34 * min(len(down), _MOST_NAMED_ROWS)),
         xaxis=_named_axis(across, _MOST_NUMBERED_COLUMNS, 10) | {"title": axis_title(titles[1])},
         yaxis=_named_axis(down, _MOST_NAMED_ROWS, 16)
-        | {"title": axis_title(titles[0]), "autorange": "reversed"},
+        | {"title": axis_title(titles[0]), "range": [len(down) - 0.5, -0.5]},
     )
 
 
@@ -150,8 +149,8 @@ def sizing(margins: Mapping[int, float], chosen: int, target: float) -> Figure:
     note = {"type": "scatter", "hoverinfo": "skip", "cliponaxis": False}
     goal = note | {"mode": "lines+text", "x": [sizes[0], sizes[-1]], "y": [100 * target] * 2}
     goal |= {
-        "text": ["", "target"],
-        "textposition": "top left",
+        "text": ["target", ""],
+        "textposition": "top right",
         "line": {"color": theme.TRUTH, "dash": "dot"},
     }
     mark = note | {"mode": "markers+text", "x": [chosen], "y": [100 * margins[chosen]]}
@@ -170,17 +169,44 @@ def _column(rows: Sequence[Row], key: str) -> list[Any]:
 
 def _hovers(rows: Sequence[Row], *keys: str) -> Trace:
     def details(row: Row) -> list[str]:
-        numbers = f"{percent(row['estimate'])} ({interval(row['low'], row['high'])})"
-        truth = [f"truth {percent(row['truth'])}"] if "truth" in row else []
-        return [*(theme.text(row[key]) for key in keys), numbers, *truth]
+        truth = [f"truth {percent(row['truth'], row['high'])}"] if "truth" in row else []
+        return [*(theme.text(row[key]) for key in keys), _numbers(row), *truth]
 
     return {"hovertext": [hover(row["category"], *details(row)) for row in rows], "hoverinfo": "text"}
 
 
-def _ribbon(places: list[Any], rows: Sequence[Row], colour: str) -> Trace:
-    outline = {"x": places + places[::-1], "y": _column(rows, "high") + _column(rows, "low")[::-1]}
-    shape = {"type": "scatter", "mode": "none", "fill": "toself", "fillcolor": colour}
-    return shape | outline | {"hoverinfo": "skip", "showlegend": False}
+def _stack(rows: Sequence[Row], height: int) -> tuple[list[str], list[int]]:
+    """Each row's name, and the pixel under that name at which its drawing of the given height begins."""
+    names = [label(row["category"], _NAME_WIDTH, 3) for row in rows]
+    bottoms = accumulate(_GAP + _LINE_HEIGHT * (1 + name.count("<br>")) + height for name in names)
+    return names, [bottom - height for bottom in bottoms]
+
+
+def _words(texts: list[str], at: object, tops: Sequence[int], side: str) -> Trace:
+    above = {"x": [at] * len(tops), "y": [top - 2 for top in tops], "textposition": f"top {side}"}
+    return {"type": "scatter", "mode": "text", "text": texts, "hoverinfo": "skip", **above}
+
+
+def _numbers(row: Row) -> str:
+    return f"<b>{percent(row['estimate'], row['high'])}</b> ({interval(row['low'], row['high'])})"
+
+
+def _in_strip(top: int, ceiling: int, span: int, share: float) -> float:
+    return round(top + _STRIP_HEIGHT * (ceiling - 100 * share) / span, 1)
+
+
+def _band(
+    places: list[Any], rows: Sequence[Row], height: Callable[[float], float], *keys: str
+) -> list[Trace]:
+    """A line of estimates inside a ribbon of their intervals."""
+    low, estimate, high = ([height(row[key]) for row in rows] for key in ("low", "estimate", "high"))
+    ribbon = {"type": "scatter", "mode": "none", "fill": "toself", "fillcolor": theme.RIBBON}
+    line: Trace = {"type": "scatter", "mode": "lines+markers" if len(rows) <= _MOST_MARKERS else "lines"}
+    line |= {"line": {"color": theme.ACCENT, "width": 1.8}, "marker": {"size": 5}, "cliponaxis": False}
+    return [
+        ribbon | {"x": places + places[::-1], "y": high + low[::-1], "hoverinfo": "skip"},
+        line | {"x": places, "y": estimate, **_hovers(rows, *keys)},
+    ]
 
 
 def _truth_marks(x: Sequence[float], y: Sequence[float], size: int) -> Trace:

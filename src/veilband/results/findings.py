@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 from veilband.results.wording import points, title
 from veilband.stats.estimates import Distribution
+from veilband.stats.sizing import THIN_MARGIN
 from veilband.text import listed
 
-WIDEST_READABLE_MARGIN = 0.10
 LINK_FALSE_ALARMS = 0.01
 """The chance that a whole result names any link where there is none."""
 
@@ -30,7 +30,7 @@ def margin(distribution: Distribution) -> float:
 def is_thin(distribution: Distribution) -> bool:
     # Among many small categories, intervals of a few points already hide the shape.
     largest = max(share.estimate for share in distribution.shares)
-    return margin(distribution) > min(WIDEST_READABLE_MARGIN, largest / 2)
+    return margin(distribution) > min(THIN_MARGIN, largest / 2)
 
 
 def link_threshold(periods: Periods) -> float:

@@ -43,8 +43,8 @@ def content_policy(scripts: str, styles: str) -> str:
     # images. It also brings styles for maps, which are not needed and stay blocked.
     return (
         f"default-src 'none'; script-src {scripts}; style-src {styles} {_digest('')}; "
-        f"style-src-attr 'unsafe-hashes' {_digest('font-weight:bold')}; img-src data:; "
-        "base-uri 'none'; form-action 'none'"
+        f"style-src-attr 'unsafe-hashes' {_digest('font-weight:bold')} {_digest('')}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
     )
 
 

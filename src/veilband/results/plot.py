@@ -9,30 +9,30 @@ from veilband.results import theme
 from veilband.results.cards import Card, attribute_cards, crosstab_cards
 from veilband.results.result import Result
 from veilband.results.wording import JOIN
-from veilband.text import quoted, suggestion
+from veilband.text import listed, quoted
 
-_HEADING_HEIGHT = 84
+_HEADING_HEIGHT = 56
 _AXIS_HEIGHT = 50
 
 
 def plot(result: Result, attributes: Sequence[str]) -> Figure:
     if not result.reports:
         raise VeilbandError(f"There is nothing to draw. {result.findings()[0].text}")
-    cards = crosstab_cards(result) if len(attributes) > 1 else attribute_cards(result)
+    cards = attribute_cards(result) + (crosstab_cards(result) if attributes or result.crosstabs_named else [])
     if attributes:
         names = [result.study.attributes[result.study.position(name)].name for name in attributes]
-        titles = list(dict.fromkeys(card.title for card in cards))
-        cards = [
-            card for card in cards if sorted(card.title.split(JOIN)) == sorted(JOIN.join(names).split(JOIN))
-        ]
+        held = list(dict.fromkeys(card.title for card in cards))
+        cards = [card for card in cards if set(card.attributes) == set(names)]
         if not cards:
-            advice = suggestion(JOIN.join(names), titles) if titles else "Give one attribute."
+            advice = f"Choose from {listed(held)}." if held else "Query or declare it first."
             raise VeilbandError(f"This result does not hold {quoted(JOIN.join(names))}. {advice}")
+    if not cards:
+        raise VeilbandError("There is nothing to draw. Query at least one attribute.")
     return _stacked(cards)
 
 
 def _stacked(cards: Sequence[Card]) -> Figure:
-    """The cards' charts one under another, each with its own axes, legend and heading."""
+    """The cards' charts one under another, each with its own axes and heading."""
     height = sum(_HEADING_HEIGHT + card.figure["layout"]["height"] for card in cards)
     layout, traces, top = dict(cards[0].figure["layout"]), [], 1.0
     layout |= {"height": height, "template": "none", "margin": {"l": 20, "r": 20, "t": 0, "b": 0}}
@@ -44,11 +44,8 @@ def _stacked(cards: Sequence[Card]) -> Figure:
         bottom = top - (own["height"] - _AXIS_HEIGHT) / height
         layout[f"xaxis{suffix}"] = own["xaxis"] | {"anchor": f"y{suffix}"}
         layout[f"yaxis{suffix}"] = own["yaxis"] | {"anchor": f"x{suffix}", "domain": [bottom, top]}
-        layout[f"legend{suffix}"] = own.get("legend", {}) | {"y": top}
         for trace in card.figure["data"]:
-            placed = trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "legend": f"legend{suffix}"}
-            if "legendgroup" in trace:
-                placed["legendgroup"] += suffix
+            placed = trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
             if "colorbar" in trace:
                 placed["colorbar"] = trace["colorbar"] | {"y": (top + bottom) / 2, "len": top - bottom}
             traces.append(placed)

@@ -21,11 +21,11 @@ class Table:
 
 def share_table(result: Result, title: str, rows: Sequence[Row], *names: str) -> Table:
     numbers: dict[str, Callable[[Row], str]] = {
-        "estimate": lambda row: percent(row["estimate"]),
+        "estimate": lambda row: percent(row["estimate"], row["high"]),
         intervals(result.answer.confidence): lambda row: interval(row["low"], row["high"]),
     }
     if any("truth" in row for row in rows):
-        numbers["truth"] = lambda row: percent(row["truth"]) if "truth" in row else ""
+        numbers["truth"] = lambda row: percent(row["truth"], row["high"]) if "truth" in row else ""
     several = len(result.answer.periods) > 1
     return Table(title, rows, ("period", *names) if several else names, numbers)
 

@@ -11,6 +11,7 @@ from veilband.stats.estimates import Period
 from veilband.text import printable
 
 _BAR_WIDTH = 24
+_BAR_PARTS = ("low", "estimate", "high")
 _WIDEST_ALIGNED_NAME = 40
 _KEY = "Bars: █ up to the interval, ▒ up to the estimate, ░ the rest of the interval."
 
@@ -50,5 +51,5 @@ def _period(result: Result, period: Period) -> Iterator[str]:
 
 
 def _bar(row: Row, longest: float) -> str:
-    low, estimate, high = (round(_BAR_WIDTH * row[key] / longest) for key in ("low", "estimate", "high"))
+    low, estimate, high = (round(_BAR_WIDTH * float(row[key]) / longest) for key in _BAR_PARTS)
     return "█" * low + "▒" * (estimate - low) + "░" * (high - estimate)

@@ -4,6 +4,8 @@ import textwrap
 from html import escape
 from typing import Any
 
+from rich.cells import cell_len
+
 Figure = dict[str, Any]
 """A Plotly figure as plain JSON values, which are far quicker to build than Plotly's own objects."""
 
@@ -12,20 +14,12 @@ MUTED = "#566670"
 GRID = "#e9edee"
 ACCENT = "#16697a"
 BAR = "#8cc3cb"
+RIBBON = "rgba(140,195,203,0.4)"
+# Teal and vermilion stay apart under every common colour blindness, and no meaning rests on colour alone.
 TRUTH = "#d55e00"
-
-# Okabe and Ito's colours stay apart under every common colour blindness. Markers differ too.
-SERIES = (
-    ("#0072b2", "circle"),
-    ("#e69f00", "square"),
-    ("#009e73", "diamond"),
-    ("#cc79a7", "triangle-up"),
-    ("#56b4e9", "triangle-down"),
-    ("#d55e00", "cross"),
-    ("#444444", "x"),
-)
 # One hue from light to dark, so the order reads without colour.
 SHADES = [[0, "#f4f9fa"], [0.5, BAR], [1, "#0f5563"]]
+MARGIN = {"l": 2, "r": 2, "t": 6, "b": 24}
 
 _FONT = "-apple-system, BlinkMacSystemFont, 'Segoe UI', Roboto, 'Liberation Sans', sans-serif"
 _HOVER_WIDTH = 36
@@ -38,6 +32,8 @@ def text(words: str) -> str:
 
 def label(name: str, width: int, lines: int = 1) -> str:
     """A name in a small space. It loses its middle, as long names often differ only at their ends."""
+    # Capitals and East Asian letters are wider than the small letters that `width` counts.
+    width = round(width * len(name) / (cell_len(name) + 0.6 * sum(map(str.isupper, name)) or 1)) or 1
     room = width * lines
     if len(name) > room:
         name = f"{name[: room // 2 - 1]}…{name[len(name) - room // 2 :]}"
@@ -51,15 +47,10 @@ def hover(name: str, *details: str) -> str:
     return "<br>".join([f"<b>{label(name, _HOVER_WIDTH, 6)}</b>", *details])
 
 
-def faint(colour: str, opacity: float) -> str:
-    red, green, blue = bytes.fromhex(colour[1:])
-    return f"rgba({red},{green},{blue},{opacity})"
-
-
 def axis(**settings: object) -> dict[str, object]:
     """A quiet axis. It does not zoom, so that a finger on a chart scrolls the page."""
     quiet = {"fixedrange": True, "zeroline": False, "showgrid": False, "automargin": True, "gridcolor": GRID}
-    return quiet | {"tickfont": {"color": MUTED, "size": 11}} | settings
+    return quiet | {"tickfont": {"color": MUTED, "size": 11}, "ticklabelstandoff": 4} | settings
 
 
 def share_axis(**settings: object) -> dict[str, object]:
@@ -74,7 +65,7 @@ def figure(traces: list[dict[str, Any]], height: int, **layout: object) -> Figur
     plain = {
         "height": height,
         "font": {"family": _FONT, "size": 13, "color": INK},
-        "margin": {"l": 2, "r": 2, "t": 6, "b": 24},
+        "margin": MARGIN,
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "showlegend": False,

@@ -20,16 +20,17 @@ def dates(first: Period, last: Period) -> str:
     return " to ".join(day for day in dict.fromkeys((first.first_day, last.last_day)) if day)
 
 
-def percent(share: float) -> str:
-    return f"{_hundredths(share)}%"
+def percent(share: float, high: float | None = None) -> str:
+    """A share. Those of one interval get the same decimals, which its `high` end decides."""
+    return f"{_hundredths(share, high or share)}%"
 
 
 def points(margin: float) -> str:
-    return f"±{_hundredths(margin)} points"
+    return f"±{_hundredths(margin, margin)} points"
 
 
 def interval(low: float, high: float) -> str:
-    return f"{_hundredths(low)}–{_hundredths(high)}"
+    return f"{_hundredths(low, high)}–{_hundredths(high, high)}"
 
 
 def intervals(confidence: float) -> str:
@@ -40,5 +41,5 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _hundredths(share: float) -> str:
-    return f"{100 * share:.{2 if 0 < abs(share) < 0.01 else 1}f}"
+def _hundredths(share: float, size: float) -> str:
+    return f"{100 * share:.{2 if 0 < size < 0.01 else 1}f}"

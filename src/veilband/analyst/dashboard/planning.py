@@ -17,8 +17,8 @@ from veilband.study import limits
 from veilband.text import as_csv
 
 MIXES = {
-    "even": "Even over the levels",
-    "observed": "As reported so far",
+    "even": "Even",
+    "observed": "As so far",
     "private": "All most private",
     "open": "All least private",
     "custom": "Set by hand",
@@ -59,7 +59,7 @@ def planning(analyst: Analyst, form: Form) -> View:
     numbers = {"margin": lambda row: points(row["margin"])}
     if study.rounds:
         numbers["margin in one round"] = lambda row: points(row["margin_per_round"])
-    numbers["participants for the target"] = lambda row: _people(row["participants_needed"])
+    numbers["participants needed"] = lambda row: _people(row["participants_needed"])
     card = Card(
         "Margin against participants",
         "Half the widest 95% interval to expect, over the ticked attributes and their cross-tabs.",

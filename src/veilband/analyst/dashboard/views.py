@@ -49,7 +49,7 @@ def trends(analyst: Analyst, form: Form) -> View:
         )
     by = form.choice("by", groupings(analyst.study))
     result = analyst.query(form.attributes, start=form.start, end=form.end, by=by)
-    return _of(result, cards.attribute_cards(result))
+    return _of(result, cards.attribute_cards(result), wide=False)
 
 
 def crosstabs(analyst: Analyst, form: Form) -> View:
@@ -60,7 +60,7 @@ def crosstabs(analyst: Analyst, form: Form) -> View:
     if not (chosen := [names for names in declared if set(names) & set(form.attributes)]):
         return _empty("No cross-tab holds the ticked attributes. Tick others, or none to see them all.")
     result = analyst.query(crosstabs=chosen, start=form.start, end=form.end)
-    return _of(result, cards.crosstab_cards(result))
+    return _of(result, cards.crosstab_cards(result), wide=True)
 
 
 def participation(analyst: Analyst, form: Form) -> View:
@@ -80,7 +80,7 @@ def participation(analyst: Analyst, form: Form) -> View:
     )
 
 
-def _of(result: Result, drawn: Sequence[Card], wide: bool = True) -> View:
+def _of(result: Result, drawn: Sequence[Card], wide: bool) -> View:
     return View(drawn, result.findings(), _figures(result), wide, result.to_csv)
 
 
