@@ -1,6 +1,6 @@
 """`vb.randomize` then `vb.estimate`, in users per CPU second, beside the fastest peer in the same run.
 
-Both sides start from true values in memory, and take their best of five runs. Our first run also makes the plan.
+Both sides start from true values in memory and take their best of five runs. Our first run also plans.
 """
 
 import argparse
@@ -88,10 +88,11 @@ def main():
     _, table, weights = case(options.users, levels=FOUR_LEVELS)
     one_pass = min(cpu_seconds(lambda: [column.max() for column in (*table.values(), weights)]))
     noise = min(cpu_seconds(lambda: Noise.fresh().words(options.users, 8)))
+    per_user = 1e9 / options.users
     print(
-        f"\nLimits, ns a user: one pass over six integer columns and the weights {one_pass / options.users * 1e9:.1f},"
+        f"\nLimit: one pass over six integer columns and the weights takes {one_pass * per_user:.1f} ns a user,"
     )
-    print(f"eight bytes of the cipher stream {noise / options.users * 1e9:.1f}.")
+    print(f"and eight bytes of the cipher stream take {noise * per_user:.1f} ns.")
 
 
 def compare(peers, method, study, table, weights):

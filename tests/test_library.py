@@ -1,0 +1,63 @@
+"""`vb.randomize`, `vb.tally` and `vb.estimate`, as a user calls them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import veilband as vb
+from tests.helpers import make_study, shared
+from veilband.sources.tables.codes import count_codes
+
+
+@pytest.mark.parametrize("mechanism", ["subset", "projection"])
+@pytest.mark.parametrize(
+    ("name", "data"), [("brfss", "brfss_2000.csv"), ("lifesnaps", "lifesnaps_daily.csv")]
+)
+def test_intervals_hold_the_true_shares_of_real_data(name, data, mechanism):
+    """Some 25 intervals at 1 − 1e-9 each: a false-alarm rate below 1e-7. The twin reverses the truth."""
+    study = vb.Study.load(shared(f"studies/{name}.toml")).changed(mechanism=mechanism)
+    table = pd.concat([pd.read_csv(shared(f"data/{data}"))] * 10)
+    weights = np.random.default_rng(0).uniform(1 / 6, 1, len(table))
+    rows = vb.estimate(study, vb.randomize(study, table, weights), confidence=1 - 1e-9).rows()
+    truth = np.concatenate(count_codes(study, table)) / len(table)
+
+    def covered(shares):
+        return all(row["low"] <= share <= row["high"] for row, share in zip(rows, shares, strict=True))
+
+    assert covered(truth)
+    assert not covered(truth[::-1])
+    labels = [(each.name, category) for each in study.attributes for category in each.categories]
+    assert [(row["attribute"], row["category"]) for row in rows] == labels
+    assert all(0 <= row["low"] <= row["estimate"] <= row["high"] <= 1 for row in rows)
+    assert sum(row["estimate"] for row in rows) == pytest.approx(len(study.attributes))
+
+
+def test_reports_their_bytes_and_added_tallies_give_one_result():
+    study = make_study()
+    reports = vb.randomize(study, {"a0": [0, 1, 2, 3] * 50, "a1": [0, 1] * 100}, weights=[0.5, 1] * 100)
+    encoded = list(reports)
+    in_parts = vb.tally(study, encoded[:70]) + vb.tally(study, encoded[70:])
+    expected = vb.estimate(study, reports).rows()
+    assert vb.estimate(make_study(), encoded).rows() == vb.estimate(study, in_parts).rows() == expected
+
+
+def test_no_rows_give_whole_intervals():
+    study = make_study()
+    rows = vb.estimate(study, vb.randomize(study, {"a0": [], "a1": []})).rows()
+    assert {(row["low"], row["high"], row["unbiased"]) for row in rows} == {(0, 1, None)}
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda reports: vb.estimate(make_study(epsilon=3), reports), "another study"),
+        (lambda reports: vb.estimate("study.toml", reports), "Study.load"),
+        (lambda reports: vb.estimate(make_study(), None), "randomize"),
+        (lambda reports: vb.estimate(make_study(), reports, confidence=95), "onfidence"),
+        (lambda reports: vb.randomize(make_study(), {"a0": [0], "a1": [0]}, weights=0.1), "weight"),
+        (lambda reports: vb.randomize(make_study(), 7), "table"),
+    ],
+)
+def test_misuse_is_a_clear_error(call, message):
+    with pytest.raises(vb.VeilbandError, match=message):
+        call(vb.randomize(make_study(), {"a0": [0], "a1": [0]}))
