@@ -1,14 +1,18 @@
 """From a tally to estimates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
-from statistics import NormalDist
 
 import numpy as np
 
-from veilband.errors import VeilbandError
+from veilband.stats.chance import normal_reach
 from veilband.stats.estimates import Distribution, Estimates, Share
+from veilband.stats.intervals import Cells, Spread, bounds, spread_of
+from veilband.stats.link import independence_p
+from veilband.stats.points import Points
 from veilband.stats.tally import Tally
+from veilband.stats.variance import Floats
+from veilband.study import Study
 from veilband.study.study import Group
 
 
@@ -21,44 +25,76 @@ def estimate_tally(
     attributes: Sequence[int] | None = None,
     crosstabs: Sequence[Group] | None = None,
 ) -> Estimates:
-    """Estimate the given attributes and cross-tabs, or all that the study declares."""
-    if not 0 < confidence < 1:
-        raise VeilbandError("Give a confidence between 0 and 1, such as 0.95.")
-    study = tally.plan.study
-    reach = NormalDist().inv_cdf((1 + confidence) / 2) * min(study.per_device, rounds_pooled) ** 0.5
-    positions = range(len(study.attributes)) if attributes is None else attributes
+    """Estimate the given attributes and cross-tabs, or all that the study declares.
+
+    A target's figures do not depend on which others are asked for.
+    """
+    study, reach = tally.plan.study, normal_reach(confidence)
+    points = Points(tally, max(1, min(study.per_device, rounds_pooled)), assume_independent)
+    singles = [(at,) for at in (range(len(study.attributes)) if attributes is None else attributes)]
+    targets = [*singles, *map(tuple, study.crosstabs if crosstabs is None else crosstabs)]
+    found = [list(_distributions(study, target, points, reach, assume_independent)) for target in targets]
+    by_level = tuple(tally.reports_by_level)
     return Estimates(
-        reports=tally.reports,
-        reports_by_level=tuple(tally.reports_by_level),
-        attributes=tuple(_distribution(tally, (at,), reach) for at in positions),
-        crosstabs=tuple(
-            _distribution(tally, group, reach)
-            for group in (study.crosstabs if crosstabs is None else crosstabs)
-        ),
+        reports=sum(by_level),
+        reports_by_level=by_level,
+        attributes=tuple(whole for whole, *_ in found[: len(singles)]),
+        crosstabs=tuple(whole for whole, *_ in found[len(singles) :]),
+        within=tuple(part for _, *parts in found for part in parts),
     )
 
 
-def _distribution(tally: Tally, target: Group, reach: float) -> Distribution:
-    plan, study = tally.plan, tally.plan.study
-    cells = study.cells(target)
-    total, variance, answers = np.zeros(cells), 0.0, 0
-    for number, counts in tally.counts.items():
-        if plan.questions[number].attributes == target:
-            p, q = plan.randomiser(number).p, plan.randomiser(number).q
-            total += (counts[:-1] - q * counts[-1]) / (p - q)
-            variance += counts[-1] / (2 * (p - q)) ** 2
-            answers += int(counts[-1])
-    unbiased = total / max(answers, 1)
-    margin = float(reach * variance**0.5 / answers) if answers else 1.0
-    best = unbiased.clip(1e-9) / unbiased.clip(1e-9).sum()
-    labels = product(*(study.attributes[at].categories for at in target))
-    return Distribution(
-        attributes=tuple(study.attributes[at].name for at in target),
-        shares=tuple(
-            Share(
-                label, e, min(e, max(0.0, u - margin)), max(e, min(1.0, u + margin)), u if answers else None
-            )
-            for label, e, u in zip(labels, best.tolist(), unbiased.tolist(), strict=True)
-        ),
+def _distributions(
+    study: Study, target: Group, points: Points, reach: float, assume_independent: bool
+) -> Iterator[Distribution]:
+    """The target's distribution in the whole population, then those within groups."""
+    reading, estimate = points.reading(target), points.shares(target)
+    spread = spread_of(reading.levels, estimate, assume_independent) if reading else None
+    answers = reading.levels.answers if reading else 0
+    members = [study.attributes[position] for position in target]
+    cells = np.arange(len(estimate))
+
+    (figures,) = _figures(estimate, spread, cells[None], reach)
+    labels = product(*(member.categories for member in members))
+    unbiased = reading.levels.unbiased.tolist() if reading else [None] * len(cells)
+    yield Distribution(
+        attributes=tuple(member.name for member in members),
+        shares=tuple(map(Share, labels, *figures, unbiased)),
         answers=answers,
+        independence_p=independence_p(reading.levels, reading.patterns) if reading else None,
     )
+
+    # Only the first attribute, or either of two: the groups then hold at most four shares for each cell.
+    for axis, subject in enumerate(members if len(members) == 2 else members[:1]):
+        others = members[:axis] + members[axis + 1 :]
+        for with_value in [False] * bool(others) + [True] * (not subject.required and subject.size > 2):
+            groups = (
+                cells.reshape([member.size for member in members])
+                .swapaxes(0, axis)
+                .reshape(subject.size, -1)
+                .T
+            )
+            categories = [(category,) for category in subject.categories[: subject.size - with_value]]
+            givens = product(*([(other.name, category) for category in other.categories] for other in others))
+            rows = _figures(estimate, spread, groups[:, : len(categories)], reach)
+            for given, figures in zip(givens, rows, strict=True):
+                yield Distribution(
+                    attributes=(subject.name,),
+                    # A ratio has no unbiased estimate.
+                    shares=tuple(map(Share, categories, *figures, [None] * len(categories))),
+                    answers=answers,
+                    given=given,
+                    with_value=with_value,
+                )
+
+
+def _figures(
+    estimate: Floats, spread: Spread | None, groups: Cells, reach: float
+) -> Iterator[tuple[list[float], list[float], list[float]]]:
+    """For each group, its cells' estimates, low ends and high ends."""
+    shares = estimate[groups]
+    shares += ~shares.any(axis=1, keepdims=True)  # even, in a group that is estimated to be empty
+    shares /= shares.sum(axis=1, keepdims=True)
+    low, high = bounds(spread, groups, reach) if spread else (0.0, 1.0)
+    low, high = np.maximum(np.minimum(low, shares), 0.0), np.minimum(np.maximum(high, shares), 1.0)
+    return zip(shares.tolist(), low.tolist(), high.tolist(), strict=True)

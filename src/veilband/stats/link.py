@@ -1,0 +1,129 @@
+"""Whether, and how, the choice of level depends on a target's values. docs/estimator.md has the model."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from veilband.stats.chance import chi_square_tail
+from veilband.stats.levels import Levels
+from veilband.stats.simplex import nearest_shares
+from veilband.stats.variance import Floats
+
+# The prior. No link is twice as likely as a link; a link is in one category or in all, at even odds; and its
+# variance, in units of the noise, has Cauchy's heavy tail.
+_ODDS_OF_NONE = 2.0
+_SIZES = 4.0 ** np.arange(1, 11)[:, None]
+_SIZE_CHANCES = _SIZES**-0.5 / (_SIZES**-0.5).sum()
+_ALLOWED_EXCESS = 0.35
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    departures: Floats
+    """How far each level's true shares lie from `P`: the posterior mean."""
+    evidence: float
+    """The log of the posterior odds that there is a link."""
+
+
+def patterns_of(levels: Levels) -> Floats:
+    """Ways for levels to differ, a row each: in the way that biases `P` most, steadily, or the strictest alone.
+
+    Under the weights of `P`, each has mean 0 and variance 1. With one level there are none.
+    """
+    size, precision = levels.by_size, levels.by_precision
+    patterns = np.zeros((3, len(size)))
+    patterns[0], patterns[1], patterns[2, 0] = size / precision, size.cumsum() - size / 2, 1.0
+    patterns -= (patterns @ precision)[:, None]
+    spreads = np.sqrt((patterns * patterns) @ precision)
+    kept = spreads > 1e-9
+    unit: Floats = patterns[kept] / spreads[kept, None]
+    return unit
+
+
+def link_of(levels: Levels, patterns: Floats, shares: Floats) -> Link:
+    """Average over no link, and every pattern with every size in one category or in all."""
+    pilot, categories = levels.pilot, len(levels.pilot)
+    noise = levels.variances[0] * levels.by_precision[0]
+    # Axes: pattern, size, category. Lengths are in units of the noise.
+    seen = ((patterns * levels.by_precision) @ shares / sqrt(noise))[:, None]
+    # No level's shares can leave the simplex, which caps a link that the noise would otherwise hide.
+    room = (1 / noise / np.ptp(patterns, axis=1) ** 2)[:, None, None]
+
+    # In one category: it grows or shrinks, and the others keep their proportions.
+    lengths = (1 - pilot) ** 2 + np.maximum(pilot @ pilot - pilot * pilot, 0.0)
+    along = seen - (seen @ pilot)[..., None]
+    sizes = np.minimum(_SIZES, room * lengths)
+    one_moves = sizes / (1 + sizes) * along / lengths
+    one_fits = (one_moves * along - np.log1p(sizes)) / 2
+
+    # In all categories: each by a random factor, so that rare ones move little.
+    sizes = np.minimum(_SIZES / sqrt(categories - 1) * categories, room) * (pilot + 1 / categories**2)
+    kept = sizes / (1 + sizes)
+    all_moves = kept * seen
+    all_fits = ((all_moves * seen - np.log1p(sizes)).sum(axis=2) + np.log1p(sizes.mean(axis=2))) / 2
+
+    top = max(one_fits.max(), all_fits.max())
+    one_odds = np.exp(one_fits - top) * (_SIZE_CHANCES / categories)
+    all_odds = np.exp(all_fits - top)[..., None] * _SIZE_CHANCES
+    odds = one_odds.sum() + all_odds.sum()
+    evidence = float(top + np.log(odds / (2 * len(patterns) * _ODDS_OF_NONE)))
+    moves = (one_odds * one_moves + all_odds * all_moves).sum(axis=1)
+    moves -= moves.sum(axis=1, keepdims=True) * pilot
+    chance = (1 + np.tanh(evidence / 2)) / 2
+    return Link(patterns.T @ moves * (chance * sqrt(noise) / odds), evidence)
+
+
+def carried_over(departures: Floats, pair: Levels, bias: Floats) -> Floats:
+    """The departures that one attribute's link causes in another, through their table of pairs.
+
+    `bias` is that of `P` for the first attribute. What the table's own noise could explain is taken off.
+    """
+    noise = pair.variances[0] * pair.by_precision[0]
+    table = (pair.by_precision @ pair.shares).reshape(len(bias), -1)
+    given = np.maximum(table.sum(axis=1), sqrt(noise * table.shape[1]))
+    slopes = (table - np.outer(table.sum(axis=1), table.sum(axis=0))) / given[:, None]
+    caused = bias @ slopes
+    by_chance = noise * (table.shape[1] - 1) * ((bias / given) ** 2).sum()
+    carried: Floats = departures @ slopes * (caused @ caused / (caused @ caused + by_chance))
+    return carried
+
+
+def pooled(levels: Levels, departures: Floats, expected: Floats | float = 0.0) -> Floats:
+    """`P` corrected for the link, and kept so near `U` that a wrong prior costs little.
+
+    `expected` is the part of the departures that was known without this target's own answers.
+    """
+    size, precision, directions = levels.by_size, levels.by_precision, len(levels.pilot) - 1
+    gap = size - precision
+    estimate: Floats = precision @ levels.shares + gap @ departures
+    safe = nearest_shares(size @ levels.shares)
+    surprise = gap @ (levels.shares - expected)
+    # By Stein's lemma, a shift of `limit` toward `P` adds about `_ALLOWED_EXCESS` of `U`'s squared error.
+    free = (directions - 1) * ((gap * gap) @ levels.variances) / sqrt(surprise @ surprise + 1e-300)
+    limit = free + sqrt(free * free + _ALLOWED_EXCESS * directions * ((size * size) @ levels.variances))
+    shift = estimate - safe
+    length = sqrt(shift @ shift)
+    return estimate if length <= limit else safe + shift * (limit / length)
+
+
+def independence_p(levels: Levels, patterns: Floats) -> float | None:
+    """The p-value of "all levels have the same shares", against the first two patterns. None for one level."""
+    if not len(patterns):
+        return None
+    contrasts = patterns[:2] * levels.by_precision
+    a, b, c = ((contrasts * contrasts) @ levels.terms).T
+    categories = len(levels.pilot)
+    # The covariance is a centred diagonal less one outer product, so its inverse has a closed form.
+    inverse = 1 / (a[:, None] + b[:, None] * levels.pilot)
+    total = inverse.sum(axis=1, keepdims=True)
+    seen = contrasts @ levels.shares
+    seen -= (seen * inverse).sum(axis=1, keepdims=True) / total
+    tilt = levels.pilot - (inverse @ levels.pilot)[:, None] / total
+    weighted = seen * inverse
+    rest = np.maximum(1 - c * (tilt * tilt * inverse).sum(axis=1), 1e-12)
+    statistic = ((weighted * seen).sum(axis=1) + c * (weighted * tilt).sum(axis=1) ** 2 / rest).max()
+    # A projection with few rows ties the categories together, which leaves fewer degrees of freedom.
+    ties = 1 + categories / levels.matrix_rows if levels.matrix_rows else 1.0
+    tests = min(len(contrasts), len(levels.shares) - 1)
+    return min(1.0, tests * chi_square_tail(float(statistic) / ties, max(1, round((categories - 1) / ties))))
