@@ -1,4 +1,4 @@
-"""A query, and what it selects from a study. The analyst checks it before sending, and the collector again."""
+"""A query, and what it selects from a study. Both the analyst and the collector check it."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -19,7 +19,7 @@ Grouping = Literal["all", "round", "week", "month"]
 
 
 class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """With neither attributes nor cross-tabs named, a query asks for all of both."""
+    """An empty list asks for none. Leaving one out asks for all, unless the other list names something."""
 
     attributes: tuple[str, ...] | None = None
     crosstabs: tuple[tuple[str, ...], ...] | None = None
@@ -44,10 +44,10 @@ def select(query: Query, study: Study) -> Selection:
     """What a query asks of a study, in the study's order."""
     if not 0 < query.confidence < 1:
         raise DataError("The confidence must lie between 0 and 1. Give a number such as 0.95.")
-    if query.attributes is None and query.crosstabs is None:
-        attributes, crosstabs = tuple(range(len(study.attributes))), study.crosstabs
-    else:
+    attributes, crosstabs = tuple(range(len(study.attributes))), study.crosstabs
+    if query.attributes is not None or query.crosstabs:
         attributes = tuple(sorted({study.position(name) for name in query.attributes or ()}))
+    if query.crosstabs is not None or query.attributes:
         named = {_crosstab(names, study) for names in query.crosstabs or ()}
         crosstabs = tuple(group for group in study.crosstabs if group in named)
     periods = _periods(query, study.rounds)

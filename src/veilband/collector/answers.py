@@ -1,0 +1,40 @@
+"""Answering a query from the tallies. No report is read, so the time does not grow with their number."""
+
+from veilband.collector.store import read_tally
+from veilband.collector.studies import Stored
+from veilband.errors import DataError
+from veilband.protocol.problems import BAD_QUERY, Refused
+from veilband.protocol.queries import Query, select
+from veilband.service.database import Database
+from veilband.stats.estimates import Answer, Period
+from veilband.stats.estimator import estimate_tally
+
+
+def answer_query(database: Database, stored: Stored, query: Query) -> Answer:
+    study = stored.plan.study
+    try:
+        selection = select(query, study)
+    except DataError as error:
+        raise Refused(BAD_QUERY.saying(str(error))) from None
+    periods = []
+    with database.reading() as connection:
+        for rounds in selection.periods:
+            tally, rounds_pooled = read_tally(connection, stored, rounds)
+            estimates = estimate_tally(
+                tally,
+                confidence=query.confidence,
+                assume_independent=query.assume_independent,
+                rounds_pooled=max(rounds_pooled, 1),
+                attributes=selection.attributes,
+                crosstabs=selection.crosstabs,
+            )
+            first = study.rounds.first_day(rounds[0]).isoformat() if study.rounds else None
+            last = study.rounds.last_day(rounds[-1]).isoformat() if study.rounds else None
+            label = first if first and query.by != "all" else "all"
+            periods.append(Period(label=label, first_day=first, last_day=last, estimates=estimates))
+    return Answer(
+        study=study.to_document(),
+        confidence=query.confidence,
+        assume_independent=query.assume_independent,
+        periods=tuple(periods),
+    )

@@ -1,0 +1,106 @@
+"""The collector's calls to the authority. A key is used once it arrives, and is not kept."""
+
+import logging
+import re
+import secrets
+from collections.abc import Awaitable, Sequence
+from typing import Any
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from veilband.errors import VeilbandError
+from veilband.protocol import messages
+from veilband.protocol.messages import MOST_ENVELOPES, MOST_KEYS, Denial, Grant
+from veilband.protocol.problems import AUTHORITY_DOWN, UNKNOWN_CREDENTIAL, Refused
+from veilband.service.grouping import Grouper
+from veilband.service.logs import log
+from veilband.service.network import client_context
+from veilband.service.settings import CREDENTIAL, Folder
+
+_SAMPLE = 8
+_TIMEOUT = aiohttp.ClientTimeout(total=10)
+_IDLE_SECONDS = 15
+
+_KEYS = msgspec.json.Decoder(messages.Keys)
+_PLAN = msgspec.json.Decoder(messages.PlanReply)
+
+
+class AuthorityLink:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._headers = self._read_credential()
+        base = folder.settings.authority_url
+        self._urls = {path: URL(base + path) for path in (messages.KEYS, messages.PLANS)}
+        connector = aiohttp.TCPConnector(
+            ssl=client_context(folder) if base.startswith("https") else True, keepalive_timeout=_IDLE_SECONDS
+        )
+        self._session = aiohttp.ClientSession(
+            connector=connector,
+            timeout=_TIMEOUT,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
+        )
+        # Anyone can send made-up IDs by the thousand. Those wait in a short queue of their own.
+        self._single = Grouper(self._fetch_keys, largest=MOST_KEYS, most_waiting=16 * MOST_KEYS)
+        self._bulk = Grouper(self._fetch_keys, largest=MOST_KEYS, most_waiting=8 * MOST_KEYS)
+        self._doubtful = Grouper(self._fetch_keys, largest=MOST_ENVELOPES, most_waiting=MOST_ENVELOPES)
+        self.queues = {"keys": self._single, "bulk-keys": self._bulk, "doubtful-keys": self._doubtful}
+
+    def keys(self, tickets: Sequence[bytes]) -> Awaitable[Sequence[Grant | Denial]]:
+        return self._single.submit(tickets) if len(tickets) <= _SAMPLE else self._many_keys(tickets)
+
+    async def _many_keys(self, tickets: Sequence[bytes]) -> Sequence[Grant | Denial]:
+        sample = await self._single.submit(secrets.SystemRandom().sample(tickets, _SAMPLE))
+        credible = 2 * sum(isinstance(grant, Grant) for grant in sample) >= _SAMPLE
+        return await (self._bulk if credible else self._doubtful).submit(tickets)
+
+    async def plan(self, pin: bytes) -> bytes:
+        reply: messages.PlanReply = await self._call(messages.PLANS, messages.PlanRequest(pin), _PLAN)
+        if messages.pin_of(reply.plan) != pin:
+            raise _down("it sent a plan that does not match its pin")
+        return reply.plan
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _fetch_keys(self, tickets: list[bytes]) -> list[Grant | Denial]:
+        reply: messages.Keys = await self._call(messages.KEYS, messages.KeyRequest(tickets), _KEYS)
+        if len(reply.grants) != len(tickets):
+            raise _down("it sent the wrong number of keys")
+        return reply.grants
+
+    async def _call(self, path: str, request: object, decoder: msgspec.json.Decoder[Any]) -> Any:
+        body, headers = msgspec.json.encode(request), self._headers
+        try:
+            async with self._session.post(
+                self._urls[path], data=body, headers=headers, allow_redirects=False
+            ) as response:
+                content = await response.read()
+            if response.status == 200:
+                return decoder.decode(content)
+        except aiohttp.ClientConnectorError as error:
+            raise _down(str(error)) from None
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+            raise _down(type(error).__name__) from None
+        if response.status != UNKNOWN_CREDENTIAL.status:
+            raise _down(f"it answered with status {response.status}")
+        # After a rotation the new credential is in the folder, so no restart is needed.
+        self._headers = self._read_credential()
+        if self._headers == headers:
+            raise _down("it refuses the collector's credential")
+        return await self._call(path, request, decoder)
+
+    def _read_credential(self) -> dict[str, str]:
+        credential = self._folder.secret(CREDENTIAL)
+        if not re.fullmatch(messages.CREDENTIAL_PATTERN, credential):
+            raise VeilbandError(
+                "The collector's credential is damaged. Get a new one with `veilband authority rotate`."
+            )
+        return {"Authorization": f"Bearer {credential}", "Content-Type": "application/json"}
+
+
+def _down(cause: str) -> Refused:
+    log("authority unavailable", logging.ERROR, cause=cause)
+    return Refused(AUTHORITY_DOWN)

@@ -1,0 +1,137 @@
+"""The collector as an HTTP service."""
+
+import asyncio
+import sys
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec.json import Decoder
+
+from veilband.collector.answers import answer_query
+from veilband.collector.link import AuthorityLink
+from veilband.collector.store import REPEAT, Arrival, store
+from veilband.collector.studies import Stored, store_study, stored_studies
+from veilband.protocol import messages, problems
+from veilband.protocol.messages import MOST_ENVELOPES, Delivery, Denial, Envelope, Grant, Receipt, Upload
+from veilband.protocol.problems import Problem, Refused
+from veilband.protocol.queries import Query
+from veilband.protocol.sealing import Direction, seal, unseal
+from veilband.service.batches import Session
+from veilband.service.database import Database
+from veilband.service.grouping import Grouper
+from veilband.service.metrics import Metrics
+from veilband.service.settings import Folder
+from veilband.service.web import Route, decode
+
+UPLOAD_BYTES = 2**20
+QUERY_BYTES = 2**17
+MOST_WAITING_QUERIES = 16
+
+_LARGEST_GROUP = 8 * MOST_ENVELOPES
+_QUERY_TURN_SECONDS = 0.0002
+_QUERY = Decoder(Query)
+_DENIALS = {
+    problem.name: problem
+    for problem in (problems.UNKNOWN_TICKET, problems.EXPIRED_TICKET, problems.WRONG_COLLECTOR)
+}
+
+
+class Collector:
+    def __init__(self, folder: Folder) -> None:
+        self._database = Database(folder)
+        self._studies = {study.pin: study for study in stored_studies(self._database)}
+        self._learning = asyncio.Lock()
+        self._authority = AuthorityLink(folder)
+        self._writer = Session(self._database)
+        self._writes: Grouper[Arrival, Delivery] = Grouper(
+            partial(self._writer.run, store), largest=_LARGEST_GROUP, most_waiting=4 * _LARGEST_GROUP
+        )
+        self._queries: Grouper[tuple[Stored, Query], bytes] = Grouper(
+            lambda queries: asyncio.to_thread(self._answer, queries),
+            largest=1,
+            most_waiting=MOST_WAITING_QUERIES,
+        )
+        self.queues: Mapping[str, Grouper[Any, Any]] = {
+            **self._authority.queues,
+            "writes": self._writes,
+            "queries": self._queries,
+        }
+        self.metrics = Metrics(folder.party)
+        self._envelopes = self.metrics.counter("envelopes", "Uploaded envelopes.", "outcome")
+        self.routes: Mapping[str, Route] = {
+            messages.REPORTS: Route(Decoder(Upload), self._upload, UPLOAD_BYTES),
+            messages.QUERIES: Route(Decoder(Envelope), self._query, QUERY_BYTES),
+        }
+
+    async def _upload(self, upload: Upload, credential: bytes) -> Receipt | Problem:
+        envelopes = upload.envelopes
+        if len(envelopes) > MOST_ENVELOPES:
+            return problems.TOO_LARGE.saying(f"Send at most {MOST_ENVELOPES:,} envelopes in one upload.")
+        grants: Any = await self._authority.keys([envelope.ticket for envelope in envelopes])
+        outcomes = [REPEAT] * len(envelopes)
+        arrivals, places = [], []
+        for at, (envelope, grant) in enumerate(zip(envelopes, grants, strict=True)):
+            if problem := _denied(grant, "upload"):
+                outcomes[at] = Delivery("refused", problem)
+                continue
+            try:
+                report = unseal(envelope, grant.key, Direction.REPORT)
+            except Refused as refusal:
+                outcomes[at] = Delivery("refused", refusal.problem)
+                continue
+            study = self._studies.get(grant.pin) or await self._learn(grant.pin)
+            arrivals.append(Arrival(study, grant.round, grant.slot, report))
+            places.append(at)
+        if arrivals:
+            for at, outcome in zip(places, await self._writes.submit(arrivals), strict=True):
+                outcomes[at] = outcome
+        for outcome in outcomes:
+            self._envelopes[outcome.problem.name if outcome.problem else outcome.state,] += 1
+        common = outcomes[0].problem
+        return common if common and all(other.problem is common for other in outcomes) else Receipt(outcomes)
+
+    async def _query(self, envelope: Envelope, credential: bytes) -> Envelope | Problem:
+        grant: Any = (await self._authority.keys([envelope.ticket]))[0]
+        if problem := _denied(grant, "query"):
+            return problem
+        query = decode(_QUERY, unseal(envelope, grant.key, Direction.QUERY))
+        study = self._studies.get(grant.pin) or await self._learn(grant.pin)
+        (answer,) = await self._queries.submit([(study, query)])
+        return seal(envelope.ticket, grant.key, Direction.ANSWER, answer)
+
+    def _answer(self, queries: list[tuple[Stored, Query]]) -> list[bytes]:
+        # A query computes for long stretches. Short turns at the interpreter keep uploads moving meanwhile.
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(_QUERY_TURN_SECONDS)
+        try:
+            return [msgspec.json.encode(answer_query(self._database, *asked)) for asked in queries]
+        finally:
+            sys.setswitchinterval(usual)
+
+    async def _learn(self, pin: bytes) -> Stored:
+        """Take up a study that was added at the authority."""
+        async with self._learning:
+            if pin not in self._studies:
+                plan = await self._authority.plan(pin)
+                self._studies[pin] = await asyncio.to_thread(store_study, self._database, plan)
+        return self._studies[pin]
+
+    async def check_ready(self) -> None:
+        await self._writer.run(Session.ping)
+        await self._authority.keys([bytes(messages.ID_BYTES)])
+
+    async def do_chores(self) -> None:
+        await self._writer.run(Session.empty_log)
+
+    async def close(self) -> None:
+        await self._authority.close()
+        self._writer.close()
+        self._database.close()
+
+
+def _denied(grant: Grant | Denial, purpose: messages.Purpose) -> Problem | None:
+    if isinstance(grant, str):
+        return _DENIALS[grant]
+    return None if grant.purpose == purpose else problems.WRONG_PURPOSE

@@ -1,0 +1,174 @@
+"""A service's database, SQLite or PostgreSQL, kept at this release's schema."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from veilband.errors import VeilbandError, needs_extra
+from veilband.service.settings import DATABASE_URL, PARTIES, Folder
+
+_WAIT_SECONDS = 5
+_MIGRATION_LOCK = int.from_bytes(b"veilband")
+_SQLITE_SETTINGS = ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "temp_store = MEMORY")
+_POSTGRES_SETTINGS = (
+    "synchronous_commit = on",
+    "default_transaction_isolation = 'read committed'",
+    "jit = off",
+    # The server's own log must not take up keys or reports from a failed statement.
+    "log_parameter_max_length_on_error = 0",
+)
+_POSTGRES_OPTIONS = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "15000"}
+
+
+class StorageError(VeilbandError):
+    """The database failed: it is down, full or locked."""
+
+
+def save_database_url(folder: Folder, text: str) -> None:
+    url = _engine_url(text)
+    folder.save_secret(DATABASE_URL, f"sqlite:///{url.database}" if url.drivername == "sqlite" else text)
+
+
+def _engine_url(text: str) -> sa.URL:
+    """A URL as people write it, with its driver named. No message repeats it, as it may hold a password."""
+    try:
+        url = sa.make_url(text)
+    except (ArgumentError, ValueError):
+        url = sa.URL.create("unknown")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg", query=_POSTGRES_OPTIONS | dict(url.query))
+    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
+        return sa.URL.create("sqlite", database=str(Path(url.database).absolute()))
+    raise VeilbandError("A database's URL is postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.")
+
+
+class Database:
+    """Opening one brings an older schema up to date, and refuses a newer one untouched."""
+
+    def __init__(self, folder: Folder, *, new: bool = False) -> None:
+        self.party = folder.party
+        given = folder.optional_secret(DATABASE_URL)
+        default = sa.URL.create("sqlite", database=str(folder.path / f"{folder.party}.db"))
+        url = _engine_url(given) if given else default
+        self.embedded = url.drivername == "sqlite"
+        self.engine = self._sqlite(url, new) if self.embedded else self._postgres(url)
+        self.driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
+        sa.event.listen(self.engine, "connect", self._configure)
+        try:
+            self._migrate()
+            if new:
+                self._check_unused()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """A transaction that is durable once the block ends."""
+        with self.failures(), self.engine.begin() as connection:
+            if self.embedded:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """One snapshot, which holds no writer up."""
+        with self.failures(), self.engine.connect() as connection:
+            connection.exec_driver_sql(
+                "BEGIN" if self.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
+            )
+            yield connection
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, self.driver_error) as error:
+            # Only the first line: those after it can quote a row.
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            raise StorageError(
+                f"The {self.party}'s database failed: {cause}. Check that it is running and has free space."
+            ) from None
+
+    def _sqlite(self, url: sa.URL, new: bool) -> sa.Engine:
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise VeilbandError("This Python's SQLite is older than 3.35. Upgrade it, or use PostgreSQL.")
+        file = Path(str(url.database))
+        if not file.exists():
+            if not new:
+                raise VeilbandError(
+                    f"The {self.party}'s database {file} is missing. Restore it from a backup."
+                )
+            file.touch(0o600)
+        options = {"isolation_level": None, "timeout": _WAIT_SECONDS, "cached_statements": 512}
+        return sa.create_engine(url, hide_parameters=True, connect_args=options)
+
+    def _postgres(self, url: sa.URL) -> sa.Engine:
+        with needs_extra("postgres"):
+            return sa.create_engine(url, hide_parameters=True, pool_pre_ping=True)
+
+    def _configure(self, connection: Any, record: object) -> None:
+        for setting in _SQLITE_SETTINGS if self.embedded else _POSTGRES_SETTINGS:
+            connection.execute(f"{'PRAGMA' if self.embedded else 'SET'} {setting}")
+        connection.commit()
+
+    def _check_unused(self) -> None:
+        with self.reading() as connection:
+            if connection.scalar(sa.select(sa.func.count()).select_from(sa.table("studies"))):
+                raise VeilbandError(
+                    f"The {self.party}'s database belongs to another deployment. Give an empty database."
+                )
+
+    def _migrate(self) -> None:
+        scripts = Path(__file__).parent.parent / self.party / "migrations"
+        known = sorted((script.stem.removeprefix("v") for script in scripts.glob("v*.py")), key=int)
+        with self.reading() as connection:
+            version = self._version(connection, known)
+        if self.embedded:
+            with self.failures(), self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        if version == known[-1]:
+            return
+        # Imported only when there is work for it, since it doubles a service's start-up time.
+        from alembic import command
+        from alembic.config import Config
+
+        with self.writing() as connection:
+            if not self.embedded:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            self._version(connection, known)
+            config = Config(attributes={"connection": connection, "table": f"{self.party}_version"})
+            config.set_main_option("script_location", "veilband.service:migrations")
+            config.set_main_option("path_separator", "newline")
+            config.set_main_option("version_locations", str(scripts).replace("%", "%%"))
+            command.upgrade(config, "head")
+
+    def _version(self, connection: sa.Connection, known: list[str]) -> str | None:
+        tables = sa.inspect(connection).get_table_names()
+        if any(f"{party}_version" in tables for party in PARTIES if party != self.party):
+            raise VeilbandError(
+                f"The {self.party} was given the other service's database. Give each a database of its own."
+            )
+        if f"{self.party}_version" not in tables:
+            return None
+        version = connection.scalar(sa.select(sa.table(f"{self.party}_version", sa.column("version_num"))))
+        if version not in known:
+            raise VeilbandError(
+                f"The {self.party}'s database has format version {version}, and this release reads up to "
+                f"{known[-1]}. It was left untouched. Upgrade Veilband."
+            )
+        return str(version)

@@ -1,0 +1,98 @@
+"""A real authority and collector for tests, each in its own process, on SQLite or PostgreSQL."""
+
+import os
+import secrets
+from contextlib import ExitStack, contextmanager
+
+import sqlalchemy as sa
+
+from tests.clock import Clock
+from tests.helpers import make_study, unavailable
+from veilband.authority.roster import open_roster
+from veilband.deployment import Deployment, start
+from veilband.service.database import Database
+from veilband.service.settings import PARTIES
+from veilband.stats.planner import plan_for
+
+DATABASES = ("sqlite", "postgres")
+
+
+@contextmanager
+def fresh_postgres():
+    """The URL of a new, empty database, which is dropped afterwards."""
+    if not (server := os.environ.get("VEILBAND_TEST_POSTGRES")):
+        unavailable("set VEILBAND_TEST_POSTGRES to the URL of a PostgreSQL server")
+    import psycopg
+
+    name = f"veilband_{secrets.token_hex(8)}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    try:
+        yield sa.make_url(server).set(database=name).render_as_string(hide_password=False)
+    finally:
+        with psycopg.connect(server, autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+class Services:
+    """`folders` may be changed before a `start`. Each service's log is kept across its restarts."""
+
+    def __init__(self, path, deployment):
+        self.path = path
+        self.folders = {"authority": deployment.authority, "collector": deployment.collector}
+        self.authority_url = deployment.authority.settings.url
+        self.collector_url = deployment.collector.settings.url
+        self.clock = Clock(path / "clock")
+        self.workers = {}
+        self._deployment = deployment
+
+    def start(self, *parties):
+        for party in parties or PARTIES:
+            with (self.path / f"{party}.log").open("ab") as log:
+                self.workers[party] = start(self.folders[party], clock=self.clock, log=log)
+        for party in parties or PARTIES:
+            self.workers[party].await_ready()
+
+    def stop(self, *parties):
+        for party in parties or reversed(list(self.workers)):
+            self.workers.pop(party).stop()
+
+    def kill(self, *parties):
+        for party in parties or self.workers:
+            for process in self.workers[party].processes:
+                process.kill()
+        self.stop(*parties)
+
+    def log(self, party):
+        return (self.path / f"{party}.log").read_text()
+
+    def roster(self):
+        """A context manager with `invite`, `reissue`, `revoke`, `progress` and `registry`."""
+        return open_roster(self.folders["authority"])
+
+    def add_study(self, study):
+        plan = plan_for(study)
+        with self.roster() as roster:
+            roster.registry.add_study(plan, self.collector_url)
+        return plan
+
+    def invite(self, role="device", count=1, study=None):
+        return self._deployment.invite(role, count, study)
+
+    def sql(self, party, statement, **parameters):
+        with Database(self.folders[party]) as database, database.writing() as connection:
+            result = connection.execute(sa.text(statement), parameters)
+            return result.all() if result.returns_rows else None
+
+
+@contextmanager
+def deployed(path, study=None, database="sqlite", *, started=True, **options):
+    """Services in a new folder. The options are those of `Deployment.create`."""
+    with ExitStack() as stack:
+        if database == "postgres":
+            options |= {f"{party}_database": stack.enter_context(fresh_postgres()) for party in PARTIES}
+        services = Services(path, Deployment.create(path, plan_for(study or make_study()), **options))
+        stack.callback(services.kill)
+        if started:
+            services.start()
+        yield services
