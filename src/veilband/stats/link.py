@@ -27,7 +27,7 @@ class Link:
 
 
 def patterns_of(levels: Levels) -> Floats:
-    """Ways for levels to differ, a row each: in the way that biases `P` most, steadily, or the strictest alone.
+    """Ways for levels to differ, a row each: the worst for `P`, a steady trend, and the strictest alone.
 
     Under the weights of `P`, each has mean 0 and variance 1. With one level there are none.
     """
@@ -108,7 +108,7 @@ def pooled(levels: Levels, departures: Floats, expected: Floats | float = 0.0) -
 
 
 def independence_p(levels: Levels, patterns: Floats) -> float | None:
-    """The p-value of "all levels have the same shares", against the first two patterns. None for one level."""
+    """The p-value of "all levels have the same shares", against the first two patterns."""
     if not len(patterns):
         return None
     contrasts = patterns[:2] * levels.by_precision

@@ -1,4 +1,4 @@
-"""From noisy numbers to shares: none negative, summing to 1, and rid of what noise can be told from signal."""
+"""From noisy numbers to shares: none negative, summing to 1, and with less noise."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -27,7 +27,7 @@ def shrunk_shares(point: Floats, centre: Floats | float, variance: float) -> Flo
     Stein's estimate of the error picks among the steps between them.
     """
     away = point - centre
-    pull = _james_stein(len(point) - 1, variance, away @ away) * _STRENGTHS
+    pull = _james_stein(len(point) - 1, variance, float(away @ away)) * _STRENGTHS
     if not pull[-1, 0]:
         return nearest_shares(point)
     options = nearest_shares(point - pull * away)

@@ -60,7 +60,8 @@ def category_variance(terms: Floats, shares: Floats) -> Floats:
 def mean_variance(terms: Floats, shares: Floats) -> Floats:
     """The variance in an average direction, of the `k - 1` in which shares can err."""
     even, directions = 1 / len(shares), len(shares) - 1
-    return terms @ np.array([1.0, even, (even - shares @ shares) / directions])
+    variance: Floats = terms @ np.array([1.0, even, (even - shares @ shares) / directions])
+    return variance
 
 
 @lru_cache(maxsize=64)
