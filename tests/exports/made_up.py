@@ -23,3 +23,28 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
         for name, content in files.items():
             archive.writestr(name, content)
     return out.getvalue()
+
+
+def saved(folder, files):
+    """Write files, given as text or bytes by name, and return the folder."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def health_data(*records, prolog=""):
+    body = "\n".join(records)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{prolog}<HealthData>\n{body}\n</HealthData>\n'
+
+
+def record(kind, start, end, value, source="Watch", more=""):
+    """An Apple record. Times are like "01 08:00", in March 2024 at UTC+1."""
+    return (
+        f'<Record type="HK{kind}" sourceName="{source}" {more} startDate="2024-03-{start}:00 +0100" '
+        f'endDate="2024-03-{end}:00 +0100" value="{value}"/>'
+    )
+
+
+def walk(start, end, steps, source="Watch", more=""):
+    return record("QuantityTypeIdentifierStepCount", start, end, steps, source, more)

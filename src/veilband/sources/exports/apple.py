@@ -1,7 +1,6 @@
 """Apple Health's export: one XML document, whose name depends on the phone's language."""
 
 import re
-from collections import defaultdict
 from contextlib import suppress
 from functools import lru_cache
 
@@ -30,21 +29,13 @@ def read(file: File, diary: Diary) -> bool:
     if not is_health_data(file):
         return False
     adders = {_STEPS: _add_steps, _SLEEP: _add_sleep, _RESTING_HEART_RATE: _add_heart_rates}
-    waiting: defaultdict[str, list[Record]] = defaultdict(list)
-    for records in read_records(file, list(adders)):
-        for record in records:
-            if (kind := record.get("type")) in adders:
-                waiting[kind].append(record)
-        # Arrays pay only from some size on, which a rare type takes many blocks to reach.
-        for kind in [kind for kind, found in waiting.items() if len(found) > 1000]:
-            adders[kind](file, waiting.pop(kind), diary)
-    for kind, found in waiting.items():
-        adders[kind](file, found, diary)
+    for kind, records in read_records(file, list(adders)):
+        adders[kind](file, records, diary)
     return True
 
 
 def _add_steps(file: File, records: list[Record], diary: Diary) -> None:
-    start, end, offset = _spans(file, records, diary)
+    (start, end), (offset, _) = _spans(file, records, diary)
     steps = _amounts(file, records, MOST_STEPS)
     source = _sources(records, diary.steps)
     total = end - start >= _DAY_TOTAL
@@ -57,7 +48,7 @@ def _add_steps(file: File, records: list[Record], diary: Diary) -> None:
 
 
 def _add_sleep(file: File, records: list[Record], diary: Diary) -> None:
-    start, end, offset = _spans(file, records, diary)
+    (start, end), (_, offset) = _spans(file, records, diary)
     values = [record.get("value", "") for record in records]
     asleep = np.array(["Asleep" in value or value in ("1", "3", "4", "5") for value in values])
     awake = np.array(["Awake" in value or value == "2" for value in values])
@@ -67,7 +58,7 @@ def _add_sleep(file: File, records: list[Record], diary: Diary) -> None:
 
 def _add_heart_rates(file: File, records: list[Record], diary: Diary) -> None:
     # A day's record may begin a few minutes before midnight.
-    start, end, offset = _spans(file, records, diary)
+    (start, end), (offset, _) = _spans(file, records, diary)
     middle = np.where(abs(end - start) < 2 * DAY, (start + end) // 2, start)
     rates = _amounts(file, records, MOST_HEART_RATE)
     diary.heart_rates.add(middle, middle, offset, rates, diary.heart_rates.source())
@@ -102,13 +93,12 @@ def _amounts(file: File, records: list[Record], most: float) -> Floats:
     return np.where((numbers >= 0) & (numbers <= most), numbers, 0)
 
 
-def _spans(file: File, records: list[Record], diary: Diary) -> tuple[Integers, Integers, Integers]:
-    """Unix times of start and end, and the offset from UTC that the start was written with."""
+def _spans(file: File, records: list[Record], diary: Diary) -> tuple[Integers, Integers]:
+    """Unix times, and the offsets from UTC that they were written with: a row of starts and one of ends."""
     texts = [record.get("startDate", "") for record in records]
     texts += [record.get("endDate") or start for record, start in zip(records, texts, strict=True)]
     local, offset = _usual_stamps(texts) or _other_stamps(texts, _place(file, records * 2), diary)
-    start, end = (local - offset).reshape(2, -1)
-    return start, end, offset[: len(records)]
+    return (local - offset).reshape(2, -1), offset.reshape(2, -1)
 
 
 def _usual_stamps(texts: list[str]) -> tuple[Integers, Integers] | None:

@@ -7,6 +7,7 @@ can neither trip over it nor learn of an entity.
 import codecs
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from lxml import etree
 
@@ -15,13 +16,18 @@ from veilband.sources.exports.files import File, cut_short
 from veilband.text import quoted
 
 Record = Mapping[str, str]
+ByType = dict[str, list[Record]]
 
 _BLOCK = 2**19
+# Arrays pay only from some size on, which a rare type takes many blocks to reach.
+_RUN = 1000
 _LONGEST_TAG = 2**23
 _RECORD = b"<Record"
 _ROOT = re.compile(rb"<HealthData\b[^<>]*>")
 _ROOT_END = b"</HealthData"
 _COMMENT = re.compile(rb"<!--(?:(?!<!--).)*?-->", re.DOTALL)
+_NEXT_TAG = re.compile(rb">\s*<")
+_NEEDED = ("type", "startDate", "endDate", "value")
 _NAMES = {name.lower(): name for name in ("sourceName", "startDate", "endDate")}
 
 
@@ -29,47 +35,76 @@ def is_health_data(file: File) -> bool:
     return file.head.lstrip().startswith("<") and bool(re.search(r"<(!DOCTYPE\s+)?HealthData\b", file.head))
 
 
-def read_records(file: File, types: Sequence[str]) -> Iterator[list[Record]]:
-    """The attributes of the records, a block at a time. Blocks without any of the types are not parsed."""
+def read_records(file: File, types: Sequence[str]) -> Iterator[tuple[str, list[Record]]]:
+    """Runs of records of one type, as their attributes. Blocks without any of the types are not parsed."""
     marks = [kind.encode() for kind in types]
+    waiting: dict[str, list[Record]] = {kind: [] for kind in types}
     for block in _blocks(file):
         if any(mark in block for mark in marks):
-            try:
-                parser = etree.XMLParser(target=_Records(), resolve_entities="internal", no_network=True)
-                records = etree.fromstring(b"<block>%b</block>" % block, parser)
-            except etree.XMLSyntaxError:
-                records = list(_salvage(file, block, marks))
-            yield records
+            for kind, records in _parse(file, block, types).items():
+                waiting[kind] += records
+                if len(waiting[kind]) >= _RUN:
+                    yield kind, waiting[kind]
+                    waiting[kind] = []
+    yield from ((kind, records) for kind, records in waiting.items() if records)
 
 
 class _Records:
-    """A parser's target. Building no tree saves a fifth of the time."""
+    """A parser's target that keeps the wanted records, which is quicker than building a tree."""
 
-    def __init__(self) -> None:
-        self._found: list[Record] = []
+    def __init__(self, types: Sequence[str]) -> None:
+        self._found: ByType = {kind: [] for kind in types}
 
     def start(self, tag: str, attributes: Record) -> None:
-        if tag == "Record" or tag == "record":
-            self._found.append(attributes)
+        if tag == "Record" and (kind := attributes.get("type")) in self._found:
+            self._found[kind].append(attributes)
 
-    def close(self) -> list[Record]:
-        # lxml's parser is part of a cycle, which would keep the records until the next collection.
-        found, self._found = self._found, []
+    def close(self) -> ByType:
+        # The parser is part of a cycle, which would keep the records until the next collection.
+        found, self._found = self._found, {}
         return found
+
+
+class _FirstTag:
+    """A target for the HTML parser, which gives names in lower case and adds tags of its own."""
+
+    def __init__(self) -> None:
+        self._found: Record = {}
+
+    def start(self, tag: str, attributes: Record) -> None:
+        if tag == "record" and not self._found:
+            self._found = {_NAMES.get(name, name): value for name, value in attributes.items()}
+
+    def close(self) -> Record:
+        found, self._found = self._found, {}
+        return found
+
+
+def _parse(file: File, block: bytes, types: Sequence[str]) -> ByType:
+    with suppress(etree.XMLSyntaxError):
+        parser = etree.XMLParser(target=_Records(types), resolve_entities="internal", no_network=True)
+        found: ByType = etree.fromstring(b"<block>%b</block>" % block, parser)
+        return found
+    records = _Records(types)
+    for record in _salvage(file, block, [kind.encode() for kind in types]):
+        records.start("Record", record)
+    return records.close()
 
 
 def _salvage(file: File, block: bytes, marks: list[bytes]) -> Iterator[Record]:
     """Read each record alone, by the forgiving rules of HTML, so that no fault spreads to the next."""
-    parser = etree.HTMLParser(target=_Records(), encoding="utf-8", no_network=True)
+    parser = etree.HTMLParser(target=_FirstTag(), encoding="utf-8", no_network=True)
     for piece in _COMMENT.sub(b"", block).split(_RECORD)[1:]:
-        if any(mark in piece.partition(b"/>")[0] for mark in marks):
-            found = etree.fromstring(_RECORD + piece, parser)
-            if not found or not all(name in found[0] for name in ("type", "startdate")):
-                text = piece.decode(errors="replace").strip()
-                raise cut_short(
-                    file.name, f"a record cannot be read: {quoted(text[text.find('startDate') :])}"
-                )
-            yield {_NAMES.get(name, name): value for name, value in found[0].items()}
+        own = _NEXT_TAG.split(piece, 1)[0]
+        if not any(mark in own for mark in marks):
+            continue
+        record = etree.fromstring(_RECORD + piece, parser)
+        # A lost quote runs two attributes together.
+        lost = any(name not in record and f"{name}=".encode() in own for name in _NEEDED)
+        if lost or not record.get("type", "").isalnum():
+            text = piece.decode(errors="replace").strip()
+            raise cut_short(file.name, f"at the record with {quoted(text[max(text.find('startDate'), 0) :])}")
+        yield record
 
 
 def _blocks(file: File) -> Iterator[bytes]:

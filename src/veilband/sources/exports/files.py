@@ -60,7 +60,7 @@ def walk(path: Path, progress: Progress) -> Generator[File, None, None]:
     total, done = sum(sizes), 0
     for each, size in zip(paths, sizes, strict=True):
         with each.open("rb") as stream:
-            allowance = _Allowance(min(max(size * MOST_EXPANSION, _ANY_EXPANSION_BELOW), MOST_EXPANDED))
+            allowance = _Allowance(min(_largest_expansion(size), MOST_EXPANDED), MOST_FILES)
             advance = _part(lambda position: progress(int(position), total), done, size)
             yield from _unpack(str(each), size, stream, advance, allowance, depth=0)
         progress(done := done + size, total)
@@ -89,20 +89,21 @@ class _Allowance:
     """What one zip on disk may still expand to, the zips inside it included."""
 
     size: int
-    files: int = MOST_FILES
+    files: int
 
     def spend(self, name: str, members: list[zipfile.ZipInfo]) -> None:
         self.size -= sum(member.file_size for member in members)
         self.files -= len(members)
-        swells = any(
-            member.file_size > max(member.compress_size * MOST_EXPANSION, _ANY_EXPANSION_BELOW)
-            for member in members
-        )
+        swells = any(member.file_size > _largest_expansion(member.compress_size) for member in members)
         if self.size < 0 or self.files < 0 or swells:
             raise DataError(
                 f"{name} expands past the limit: {MOST_EXPANDED // 10**9} GB, {MOST_EXPANSION} times its "
                 f"size or {MOST_FILES:,} files. If you trust it, unpack it and give the folder."
             )
+
+
+def _largest_expansion(size: int) -> int:
+    return max(size * MOST_EXPANSION, _ANY_EXPANSION_BELOW)
 
 
 def _part(advance: Callable[[float], None], start: float, width: float) -> Callable[[float], None]:
@@ -118,10 +119,11 @@ def _unpack(
     allowance: _Allowance,
     depth: int,
 ) -> Iterator[File]:
-    watched = _Watched(name, stream, lambda count: advance(count / max(size, 1)))
+    watched = _Watched(name, stream)
     buffered = io.BufferedReader(watched, _HEAD)
     start = buffered.peek(_HEAD)
     if not start.startswith(_ZIP_START):
+        watched.count = lambda count: advance(count / max(size, 1))
         head, encoding = webencodings.decode(start, "utf-8")
         yield File(name, size, head, encoding.name, buffered)
     elif depth == MOST_NESTING:
@@ -131,7 +133,6 @@ def _unpack(
     else:
         # A zip is read from its end, and going back in a compressed stream means starting again.
         with tempfile.SpooledTemporaryFile(2**24) as copy:
-            watched.count = lambda count: None
             shutil.copyfileobj(buffered, copy)
             yield from _members(name, copy, advance, allowance, depth)
 
@@ -152,6 +153,7 @@ def _members(
                     inner_name = f"{name}/{member.filename}"
                     yield from _unpack(inner_name, member.file_size, inner, part, allowance, depth + 1)
             done += member.file_size
+            advance(done / total)
 
 
 def _open_member(name: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
@@ -181,9 +183,9 @@ def cut_short(name: str, sign: str = "") -> DataError:
 class _Watched(io.RawIOBase):
     """A stream that tells how many bytes it has given."""
 
-    def __init__(self, name: str, stream: IO[bytes], count: Callable[[int], None]) -> None:
-        self._name, self._stream, self.count = name, stream, count
-        self._given = 0
+    def __init__(self, name: str, stream: IO[bytes]) -> None:
+        self._name, self._stream, self._given = name, stream, 0
+        self.count: Callable[[int], None] = lambda given: None
 
     def readable(self) -> bool:
         return True

@@ -1,5 +1,6 @@
 """Fitbit's archive from Google Takeout: JSON files of about a month each, among thousands of others."""
 
+import datetime as dt
 import re
 from contextlib import suppress
 from typing import Any
@@ -17,7 +18,9 @@ from veilband.sources.exports.times import DAY, find_zone, parse_time, seconds, 
 
 _OWN_NAME = re.compile(r"(steps|sleep|resting_heart_rate)-\d{4}-\d\d-\d\d.*\.json", re.IGNORECASE)
 # These have the very shape of steps.
-_LOOK_ALIKES = re.compile(r"altitude|calorie|distance|elevation|floors|height|minutes|weight", re.IGNORECASE)
+_LOOK_ALIKES = re.compile(
+    r"altitude|calorie|distance|elevation|floors|heart|height|minutes|sleep|weight", re.IGNORECASE
+)
 _MOST_STEPS_A_MINUTE = 350
 
 Entries = list[dict[str, Any]]
@@ -45,10 +48,14 @@ def _kind(file: File) -> str | None:
         if '"dateTime"' in head and re.search(r'"value"\s*:\s*\{[^{}]*"error"', head):
             return "resting_heart_rate"
         plain = '"dateTime"' in head and re.search(r'"value"\s*:\s*["\d]', head)
-        if plain and not _OWN_NAME.fullmatch(file.base_name) and not _LOOK_ALIKES.search(file.base_name):
+        if plain and (_is_named_steps(file) or not _LOOK_ALIKES.search(file.base_name)):
             return "steps"
     named = _OWN_NAME.fullmatch(file.base_name)
     return named[1].lower() if named else None
+
+
+def _is_named_steps(file: File) -> bool:
+    return "steps" in file.base_name.casefold()
 
 
 def _entries(file: File) -> Entries:
@@ -68,7 +75,7 @@ def _place(file: File, key: str) -> cells.Place:
     return lambda position: f"{file.name}, entry {position + 1}, {key}"
 
 
-def _times(file: File, entries: Entries, key: str, diary: Diary) -> list[Any]:
+def _times(file: File, entries: Entries, key: str, diary: Diary) -> list[dt.datetime | None]:
     texts = _texts(entries, key)
     order = settle_order(texts, diary.choices.date_order, usual="month-first")
     return cells.times(texts, order, _place(file, key))
@@ -77,7 +84,7 @@ def _times(file: File, entries: Entries, key: str, diary: Diary) -> list[Any]:
 def _add_steps(file: File, entries: Entries, diary: Diary) -> bool:
     """Steps by the minute, stamped in UTC."""
     place = _place(file, "value")
-    named = "step" in file.base_name.casefold()
+    named = _is_named_steps(file)
     if not named and not all(text.isdigit() and len(text) < 4 for text in _texts(entries, "value")):
         return False
     steps = cells.amounts(_texts(entries, "value"), MOST_STEPS, place)

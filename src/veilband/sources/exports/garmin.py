@@ -4,8 +4,6 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-import fitdecode
-
 from veilband.sources.exports.days import MOST_HEART_RATE, MOST_STEPS
 from veilband.sources.exports.diary import Diary
 from veilband.sources.exports.files import File, cut_short
@@ -21,15 +19,8 @@ _ON_FOOT = (1, 6)
 _ASLEEP = (2, 3, 4)
 _SLEEP_EVENT, _START = 74, 0
 _LONGEST_STAGE = 6 * 3600
-_FAULTS = (
-    fitdecode.FitError,
-    struct.error,
-    ArithmeticError,
-    AssertionError,
-    LookupError,
-    TypeError,
-    ValueError,
-)
+# Besides its own errors, the decoder lets these through for some damaged files.
+_FAULTS = (struct.error, ArithmeticError, AssertionError, LookupError, TypeError, ValueError)
 
 Fields = dict[str, Any]
 
@@ -86,6 +77,8 @@ def _read_messages(file: File, diary: Diary) -> None:
 
 def _messages(file: File) -> Iterator[tuple[str, Fields, int | None]]:
     """Each message's name, raw fields and Unix time. One without a time has that of the one before."""
+    import fitdecode  # It takes as long to load as all the other readers together.
+
     now = None
     frames = fitdecode.FitReader(
         file.stream,
@@ -93,14 +86,19 @@ def _messages(file: File) -> Iterator[tuple[str, Fields, int | None]]:
         check_crc=fitdecode.CrcCheck.RAISE,
         error_handling=fitdecode.ErrorHandling.IGNORE,
     )
-    for frame in frames:
-        if frame.frame_type == fitdecode.FIT_FRAME_DATA:
-            fields = {field.name: field.raw_value for field in frame.fields if field.raw_value is not None}
-            if "timestamp" in fields:
-                now = fields["timestamp"]
-            elif "timestamp_16" in fields and now is not None:
-                now += _forward(fields["timestamp_16"] - now)
-            yield frame.name, fields, now + _FIT_EPOCH if now and now >= _FIRST_DATED else None
+    try:
+        for frame in frames:
+            if frame.frame_type == fitdecode.FIT_FRAME_DATA:
+                fields = {
+                    field.name: field.raw_value for field in frame.fields if field.raw_value is not None
+                }
+                if "timestamp" in fields:
+                    now = fields["timestamp"]
+                elif "timestamp_16" in fields and now is not None:
+                    now += _forward(fields["timestamp_16"] - now)
+                yield frame.name, fields, now + _FIT_EPOCH if now and now >= _FIRST_DATED else None
+    except fitdecode.FitError as error:
+        raise cut_short(file.name, str(error)) from None
 
 
 def _forward(difference: int) -> int:

@@ -4,6 +4,7 @@ import datetime as dt
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import compress
 
 from veilband.errors import DataError
@@ -14,7 +15,8 @@ from veilband.sources.exports.times import DateOrder, is_time, settle_order
 
 _SEPARATOR = re.compile(r"[,;\t|]")
 _DIGIT = re.compile(r"\d")
-_NOT_NAME = re.compile(r"""com\.samsung\.[\w.]*\.|[ _"'\xa0]""")
+_NOT_NAME = str.maketrans("", "", " _\"'\xa0")
+_SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|average:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def holds(file: File, layouts: Sequence[Layout]) -> bool:
     """Whether one of the layouts has its header near the top of the file."""
     if file.head.lstrip().startswith(("[", "{", "<")):
         return False
-    head = _key(file.head)
+    head = _squeezed(file.head)
     likely = [
         layout for layout in layouts if all(_key(name) in head for name in layout.times + layout.needed)
     ]
@@ -110,6 +112,8 @@ def _tables(file: File, layouts: Sequence[Layout]) -> Iterator[Table]:
     table, after_title = None, False
     for row in delimited.read_rows(file.stream, file.name, names):
         filled = [cell for cell in row.cells if cell.strip()]
+        if filled and _SUMMARY.fullmatch(filled[0].strip()):
+            continue
         plain = len(filled) > 1 and not after_title and not _is_words(filled)
         if table and (plain or table.takes(row)):
             table.append(row)
@@ -137,4 +141,11 @@ def _open_table(file: File, layouts: Sequence[Layout], header: delimited.Row) ->
 
 def _key(name: str) -> str:
     """A column's name without its case, its spaces, or the table's name that Samsung puts before some."""
-    return _NOT_NAME.sub("", name.casefold()).strip()
+    key = name.casefold().translate(_NOT_NAME).strip()
+    return key.rpartition(".")[2] if key.startswith("com.samsung.") else key
+
+
+@lru_cache(maxsize=1)
+def _squeezed(head: str) -> str:
+    """Each reader in turn asks about the same file."""
+    return head.casefold().translate(_NOT_NAME)
