@@ -58,7 +58,7 @@ class Client:
             except Exception as error:
                 coming.set_exception(error)
 
-        # A socket's timeout bounds neither a name look-up nor a reply that trickles in. Waiting on a thread does.
+        # A socket's timeout bounds neither a name look-up nor a reply that trickles in. This wait does.
         threading.Thread(target=fetch, daemon=True).start()
         try:
             return coming.result(self.timeout)
@@ -72,7 +72,7 @@ class Client:
         opener = urllib.request.OpenerDirector()
         opener.addheaders = [("User-Agent", "veilband")]
         if url.startswith("https:"):
-            opener.add_handler(urllib.request.HTTPSHandler(context=_trusting(self.ca or read_ca(None))))
+            opener.add_handler(urllib.request.HTTPSHandler(context=_trusting(self.ca, read_ca(None))))
             if not is_loopback(urlsplit(url).hostname or ""):
                 opener.add_handler(urllib.request.ProxyHandler())
         else:
@@ -91,7 +91,7 @@ class Client:
 
 
 def read_ca(path: str | os.PathLike[str] | None) -> str | None:
-    """The certificates in a PEM file, to remember in a home. With no path, those that the environment names."""
+    """The certificates in a PEM file, to keep in a home. With no path, those that the environment names."""
     if not (path := path or os.environ.get(CA_VARIABLE)):
         return None
     try:
@@ -105,9 +105,9 @@ def read_ca(path: str | os.PathLike[str] | None) -> str | None:
 
 
 @lru_cache(maxsize=8)
-def _trusting(ca: str | None) -> ssl.SSLContext:
+def _trusting(*private: str | None) -> ssl.SSLContext:
     context = ssl.create_default_context()
-    if ca:
+    for ca in filter(None, private):
         context.load_verify_locations(cadata=ca)
     return context
 

@@ -91,7 +91,7 @@ def post(
 
 
 def retrying(attempt: Callable[[], Exchange[T]], patience: float = PATIENCE) -> Exchange[T]:
-    """Repeat an exchange after passing failures. It gives up rather than come back sooner than it was told."""
+    """Repeat an exchange after passing failures. It gives up rather than come back sooner than told."""
     for number in range(_ATTEMPTS - 1):
         try:
             return (yield from attempt())

@@ -1,0 +1,71 @@
+"""What a home has spent and promised, worked out from its events in exact fractions."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+DEFAULT_CAP = Fraction(8)
+
+Kind = Literal["cap", "join", "spend", "sent", "expired", "carried", "leave"]
+
+_NOTHING = Fraction(0)
+_fraction = lru_cache(maxsize=256)(Fraction)
+
+
+class StudyKey(NamedTuple):
+    """What makes a study the same one to the ledger, whatever else a server changes."""
+
+    authority: str
+    name: str
+
+
+@dataclass
+class Account:
+    """One study's standing. It outlasts leaving."""
+
+    pin: str = ""
+    spent: Fraction = _NOTHING
+    total: Fraction = _NOTHING
+    """What counts toward the cap: the total agreed to, or after leaving only what was spent."""
+    rounds: dict[int, Kind] = field(default_factory=dict)
+    """The last event of each spent round. While that is the spend itself, the report is queued."""
+
+
+@dataclass(frozen=True)
+class Books:
+    cap: Fraction
+    accounts: dict[StudyKey, Account]
+
+    def account(self, key: StudyKey) -> Account:
+        return self.accounts.get(key) or Account()
+
+    def total(self, but: StudyKey | None = None) -> Fraction:
+        return sum((account.total for key, account in self.accounts.items() if key != but), _NOTHING)
+
+
+def replay(events: Iterable[tuple[Kind, str, str, int, str, str]]) -> Books:
+    """The books, from each event's kind, authority, study, round, amount and pin."""
+    cap = DEFAULT_CAP
+    accounts: dict[StudyKey, Account] = {}
+    for kind, authority, name, number, amount, pin in events:
+        if kind == "cap":
+            cap = _fraction(amount)
+            continue
+        key = StudyKey(authority, name)
+        account = accounts.get(key) or accounts.setdefault(key, Account())
+        if kind == "join":
+            account.pin, account.total = pin, _fraction(amount)
+        elif kind == "leave":
+            account.total = account.spent
+        else:
+            account.rounds[number] = kind
+            if kind == "spend":
+                account.spent += _fraction(amount)
+    return Books(cap, accounts)
+
+
+def figure(amount: Fraction) -> str:
+    """An amount of ε, or a weight, as people read it."""
+    return f"{float(amount):.6g}" if (amount * 1000).denominator == 1 else f"{float(amount):.4g}"
