@@ -25,7 +25,7 @@ def study_of(categories=("female", "male"), name="gender", **keys):
     return Study.from_document(document | {"crosstabs": [["steps", name]]} | keys)
 
 
-def distribution(study, group, margin=0.01, **keys):
+def distribution(study, group, margin=0.01, answers=100, **keys):
     """Shares in the ratio 1 : 2 : 3 and so on."""
     labels = list(product(*(study.attributes[position].categories for position in group)))
     estimates = [2 * rank / (len(labels) * (len(labels) + 1)) for rank in range(1, len(labels) + 1)]
@@ -34,7 +34,7 @@ def distribution(study, group, margin=0.01, **keys):
         for label, share in zip(labels, estimates, strict=True)
     ]
     names = tuple(study.attributes[position].name for position in group)
-    return Distribution(attributes=names, shares=tuple(shares), answers=100, **keys)
+    return Distribution(attributes=names, shares=tuple(shares), answers=answers, **keys)
 
 
 def period(study, day=None, reports=1000, **keys):

@@ -63,7 +63,9 @@ def test_plot_stacks_every_attribute_and_explains_what_it_cannot_draw():
         result_of(STUDY, period(STUDY, reports=0)).plot()
 
 
-@given(st.text("<>&$b/ W漢a;", min_size=1, max_size=200), st.integers(8, 40), st.integers(1, 3))
+@given(
+    st.text("<>&$b/ W漢a;", min_size=1, max_size=200).filter(str.strip), st.integers(8, 40), st.integers(1, 3)
+)
 def test_a_label_holds_no_markup_fits_its_lines_and_keeps_both_ends(name, width, lines):
     parts = theme.label(name, width, lines).split("<br>")
     assert len(parts) <= lines

@@ -17,6 +17,10 @@ def test_data_is_thin_past_ten_points(margin, expected):
     assert kinds(result_of(STUDY, period(STUDY, margin=margin))) == expected
 
 
+def test_a_narrow_interval_from_a_handful_of_reports_is_still_thin():
+    assert "fewer than 100 reports" in result_of(STUDY, period(STUDY, answers=30)).findings()[0].text
+
+
 def test_many_small_categories_are_thin_sooner():
     study = make_study((1024, 2))
     (finding,) = result_of(study, period(study, margin=0.005)).findings()

@@ -8,10 +8,15 @@ import click
 from veilband.cli.output import PATH, example, format_option, note
 from veilband.cli.results import html_option, run_dashboard, show_result
 
-home_option = click.option(
-    "--home", type=PATH, help="The folder that keeps your credentials.  [default: your user data folder]"
+_home_option = click.option(
+    "--home",
+    type=PATH,
+    metavar="DIR",
+    envvar="VEILBAND_ANALYST_HOME",
+    show_envvar=True,
+    help="The folder that keeps your credentials. [default: in the user's data folder]",
 )
-study_option = click.option("--study", metavar="NAME", help="Which study, if you have joined several.")
+_study_option = click.option("--study", metavar="NAME", help="Which study, if you have joined several.")
 
 
 @click.group(epilog=example("veilband analyst join vb1_...", "veilband analyst query"))
@@ -21,7 +26,7 @@ def analyst() -> None:
 
 @analyst.command(epilog=example("veilband analyst join vb1_..."))
 @click.argument("invitation")
-@home_option
+@_home_option
 @click.option("--ca-file", type=PATH, help="The PEM file of the study's private CA, if it has one.")
 def join(invitation: str, home: Path | None, ca_file: Path | None) -> None:
     """Use an analyst's invitation. Give - to read it from standard input."""
@@ -58,8 +63,8 @@ def join(invitation: str, home: Path | None, ca_file: Path | None) -> None:
 )
 @format_option
 @html_option
-@home_option
-@study_option
+@_home_option
+@_study_option
 def query(
     attributes: tuple[str, ...],
     crosstabs: tuple[str, ...],
@@ -85,8 +90,8 @@ def query(
 
 @analyst.command(epilog=example("veilband analyst dashboard --port 8050"))
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The port.  [default: any free one]")
-@home_option
-@study_option
+@_home_option
+@_study_option
 def dashboard(port: int, home: Path | None, study: str | None) -> None:
     """Explore the results in a browser on this machine."""
     from veilband.analyst.analyst import Analyst

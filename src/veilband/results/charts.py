@@ -13,7 +13,7 @@ from veilband.results.wording import interval, percent, points
 
 Trace = dict[str, Any]
 
-_NAME_WIDTH = 25  # Characters that fit beside a bar's numbers on a phone.
+_NAME_WIDTH = 22  # Characters that fit beside the numbers on a phone.
 # In pixels, which are also the units down the bar and trend charts.
 _LINE_HEIGHT = 17
 _GAP = 11

@@ -11,6 +11,9 @@ from veilband.text import listed
 LINK_FALSE_ALARMS = 0.01
 """The chance that a whole result names any link where there is none."""
 
+# Below this, an interval is narrow only where clipping at 0 or 1 has cut it short.
+_FEWEST_ANSWERS = 100
+
 Periods = Sequence[Sequence[Distribution]]
 """The distributions of each period that has reports."""
 
@@ -28,6 +31,10 @@ def margin(distribution: Distribution) -> float:
 
 
 def is_thin(distribution: Distribution) -> bool:
+    return distribution.answers < _FEWEST_ANSWERS or _is_wide(distribution)
+
+
+def _is_wide(distribution: Distribution) -> bool:
     # Among many small categories, intervals of a few points already hide the shape.
     largest = max(share.estimate for share in distribution.shares)
     return margin(distribution) > min(THIN_MARGIN, largest / 2)
@@ -64,12 +71,17 @@ def _thin(periods: Periods) -> Iterator[Finding]:
         names = tuple(dict.fromkeys(map(title, thin)))
         several = len(periods) > 1
         when = f" in {sum(map(bool, by_period))} of {len(periods)} periods with reports" if several else ""
-        advice = "Pool more rounds, or wait for more reports." if several else "More reports narrow them."
+        advice = "Pool more rounds, or wait for more reports." if several else "Wait for more reports."
+        reason = (
+            f"intervals reach {points(max(map(margin, thin)))}"
+            if any(map(_is_wide, thin))
+            else f"it rests on fewer than {_FEWEST_ANSWERS} reports"
+        )
         yield Finding(
             "thin",
             names,
-            f"The data is too thin to read for {listed(names)}{when}: intervals reach "
-            f"{points(max(map(margin, thin)))}, so differences may be only noise. {advice}",
+            f"The data is too thin to read for {listed(names)}{when}: {reason}, so differences may be "
+            f"only noise. {advice}",
         )
 
 
@@ -87,5 +99,5 @@ def _linked(periods: Periods, assume_independent: bool) -> Iterator[Finding]:
             "linked",
             names,
             f"The choice of privacy level seems linked to {listed(names)}: people who chose more "
-            f"privacy differ from the others. {meaning}",
+            f"privacy appear to differ from the others. {meaning}",
         )

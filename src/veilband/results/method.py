@@ -17,22 +17,19 @@ _MECHANISMS = {
         "projection of its unary encoding under randomised response (Bassily and Smith, 2015)."
     ),
 }
-_ROBUST = (
-    "The estimates move from a precision-weighted combination of the privacy levels toward an unbiased one "
-    "as far as the levels disagree, and are constrained to be non-negative and to sum to one. "
-    "The {intervals}s rest on the unbiased estimate, so they hold even if the choice of level depends on "
-    "the values."
+_POINTS = (
+    "Point estimates combine the privacy levels by their precision{correction}. They are smoothed across "
+    "ordered bands, shrunk toward even shares as far as the noise warrants, and constrained to be "
+    "non-negative and to sum to one."
 )
-_INDEPENDENT = (
-    "The estimates combine the privacy levels by their precision, and are constrained to be non-negative and "
-    "to sum to one. They and their {intervals}s assume that the choice of level does not depend on "
-    "the values."
-)
+_CORRECTION = ", corrected for as much of the levels' disagreement as stands out from the noise"
+_ROBUST = "rest on the unbiased estimate, so they hold even if the choice of level depends on the values"
+_INDEPENDENT = "and the estimates assume that the choice of level does not depend on the values"
 
 
 def method(result: Result) -> str:
     study, answer = result.study, result.answer
-    estimator = _INDEPENDENT if answer.assume_independent else _ROBUST
+    correction, basis = ("", _INDEPENDENT) if answer.assume_independent else (_CORRECTION, _ROBUST)
     sentences = (
         f"Shares were estimated with Veilband {version('veilband')} from {counted(result.reports, 'report')} "
         "under personalised local differential privacy.",
@@ -42,7 +39,8 @@ def method(result: Result) -> str:
         "by as much; intervals over pooled rounds are widened for such repeats."
         if study.per_device > 1
         else "",
-        estimator.format(intervals=intervals(answer.confidence)),
+        _POINTS.format(correction=correction),
+        f"The {intervals(answer.confidence)}s {basis}.",
         "Intervals are per category, with no correction for multiple comparisons. They cover privacy noise "
         "and sampling error, and treat the participants as a random sample of the population.",
         _independence(result),

@@ -33,13 +33,12 @@ def text(words: str) -> str:
 def label(name: str, width: int, lines: int = 1) -> str:
     """A name in a small space. It loses its middle, as long names often differ only at their ends."""
     # Capitals and East Asian letters are wider than the small letters that `width` counts.
-    width = round(width * len(name) / (cell_len(name) + 0.6 * sum(map(str.isupper, name)) or 1)) or 1
-    room = width * lines
-    if len(name) > room:
-        name = f"{name[: room // 2 - 1]}…{name[len(name) - room // 2 :]}"
+    width = round(width * len(name) / (cell_len(name) + 0.7 * sum(map(str.isupper, name)) or 1))
     parts = textwrap.wrap(name, width) if len(name) > width else [name]
     if len(parts) > lines:
-        parts = [name[start : start + width] for start in range(0, len(name), width)]
+        start = name[: width // 2] if lines == 1 else ""
+        end = textwrap.wrap(name[::-1], width - len(start) - 1)[0][::-1]
+        parts[lines - 1 :] = [f"{start}…{end}"]
     return "<br>".join(map(text, parts))
 
 
