@@ -5,6 +5,8 @@ Two machines must reach the same plan. So the arithmetic here is only what IEEE 
 """
 
 from collections.abc import Callable
+from itertools import combinations
+from math import fsum
 
 import numpy as np
 
@@ -18,9 +20,12 @@ _SEARCHES = 8
 _STEPS = 24
 _LEAST_GAIN = 1.01
 _LEAST_USE = 0.2
+_MOST_PAIRS = 32
+_LEAST_PAIR_WORTH = 0.7
+_LOSS_FOR_PAIRS = 0.03
 
 
-def design(study: Study, cost: Cost) -> dict[Group, float]:
+def design(study: Study, cost: Cost, with_pairs: bool) -> dict[Group, float]:
     """Groups with their chances, so that the targets' variances have a sum close to the least possible."""
     problem = _Problem(study, cost)
     chances = dict.fromkeys((tuple(sorted(target)) for target in study.targets), 1.0)
@@ -30,7 +35,9 @@ def design(study: Study, cost: Cost) -> dict[Group, float]:
         if not found:
             break
         chances |= dict.fromkeys(found, 1 / len(chances))
-    return problem.settle(problem.settle(chances)[0])[0] if len(chances) > 1 else chances
+    # Dropping a group unsettles the others, and settling them may show one more to drop.
+    chances, prices = problem.settle(problem.settle(chances)[0])
+    return problem.add_pairs(chances, prices) if with_pairs and max(map(len, chances)) > 1 else chances
 
 
 class _Problem:
@@ -83,6 +90,25 @@ class _Problem:
             left = [target for target in left if target not in covered]
             free = [position for position in free if position not in group]
         return found
+
+    def add_pairs(self, chances: dict[Group, float], prices: list[float]) -> dict[Group, float]:
+        """Also ask the pairs that no group holds, if they are few and nearly as good as the best groups.
+
+        A pair's table shows how a link between level and one attribute passes on to the other.
+        """
+        asked = {pair for group in chances for pair in combinations(group, 2)}
+        losses = {}
+        for pair in combinations(range(len(self._study.attributes)), 2):
+            if pair not in asked and (cells := self._study.cells(pair)) <= limits.CELLS:
+                worth = (prices[pair[0]] + prices[pair[1]]) / self._cost(cells)
+                if worth >= _LEAST_PAIR_WORTH:
+                    losses[pair] = 1 - worth
+        if not 0 < len(losses) <= _MOST_PAIRS:
+            return chances
+        most = 1 / (len(losses) + 2 * len(chances))
+        each = _LOSS_FOR_PAIRS / max(fsum(losses.values()), _LOSS_FOR_PAIRS / most)
+        rest = 1 - each * len(losses)
+        return {group: chance * rest for group, chance in chances.items()} | dict.fromkeys(losses, each)
 
     def _grown(self, seed: Group, free: list[int], prices: list[float]) -> tuple[Group, float]:
         sizes, cost = self._study.sizes, self._cost

@@ -10,12 +10,12 @@ from veilband.stats.levels import Levels
 from veilband.stats.simplex import nearest_shares
 from veilband.stats.variance import Floats
 
-# The prior. No link is twice as likely as a link; a link is in one category or in all, at even odds; and its
-# variance, in units of the noise, has Cauchy's heavy tail.
+# The prior: no link is twice as likely as a link, whose variance in units of the noise has a heavy tail.
+# These are about as bold as they can be while the worst link adds only `_ALLOWED_EXCESS` to the error.
 _ODDS_OF_NONE = 2.0
 _SIZES = 4.0 ** np.arange(1, 11)[:, None]
-_SIZE_CHANCES = _SIZES**-0.5 / (_SIZES**-0.5).sum()
-_ALLOWED_EXCESS = 0.35
+_SIZE_CHANCES = 3 / _SIZES
+_ALLOWED_EXCESS = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +63,12 @@ def link_of(levels: Levels, patterns: Floats, shares: Floats) -> Link:
     all_moves = kept * seen
     all_fits = ((all_moves * seen - np.log1p(sizes)).sum(axis=2) + np.log1p(sizes.mean(axis=2))) / 2
 
-    top = max(one_fits.max(), all_fits.max())
-    one_odds = np.exp(one_fits - top) * (_SIZE_CHANCES / categories)
-    all_odds = np.exp(all_fits - top)[..., None] * _SIZE_CHANCES
+    # The more categories there are, the likelier that a link is in one. With two it is the same thing.
+    top = max(one_fits.max(), all_fits.max()) if categories > 2 else all_fits.max()
+    one_odds = np.exp(one_fits - top) * (_SIZE_CHANCES * (categories - 2) / categories**2)
+    all_odds = np.exp(all_fits - top)[..., None] * (_SIZE_CHANCES * 2 / categories)
     odds = one_odds.sum() + all_odds.sum()
-    evidence = float(top + np.log(odds / (2 * len(patterns) * _ODDS_OF_NONE)))
+    evidence = float(top + np.log(odds / (len(patterns) * _ODDS_OF_NONE)))
     moves = (one_odds * one_moves + all_odds * all_moves).sum(axis=1)
     moves -= moves.sum(axis=1, keepdims=True) * pilot
     chance = (1 + np.tanh(evidence / 2)) / 2

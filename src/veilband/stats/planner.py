@@ -26,7 +26,9 @@ def plan_for(study: Study) -> Plan:
 def _subset_questions(study: Study, level: int) -> Iterator[Question]:
     odds = float(exp_below(study.budget(level)))
     best = cache(lambda cells: _best_subset(cells, odds))
-    chances = dict(sorted(design(study, cache(lambda cells: best(cells)[0])).items()))
+    # Pairs are cheapest at the least strict level, and with one level there is no link to pass on.
+    with_pairs = 0 < level == len(study.levels) - 1
+    chances = dict(sorted(design(study, cache(lambda cells: best(cells)[0]), with_pairs).items()))
     for group, share in zip(chances, _whole_shares(list(chances.values())), strict=True):
         yield Question(level, group, best(study.cells(group))[1], share)
 
