@@ -1,0 +1,94 @@
+"""`veilband demo`: a whole study on this machine."""
+
+import signal
+from pathlib import Path
+
+import click
+
+from veilband.cli.output import PATH, example, format_option, note, progress
+from veilband.cli.plan import mix_option, parse_mix
+from veilband.cli.results import html_option, run_dashboard, show_result
+from veilband.errors import needs_extra
+
+_WEARERS = 12_000
+_MOST_WEARERS = 1_000_000
+
+
+@click.command(
+    epilog=example(
+        "veilband demo",
+        "veilband demo --dashboard",
+        "veilband demo --study study.toml --data pilot.csv --mechanism projection --weight 1",
+    )
+)
+@click.option("--study", "study_file", type=PATH, metavar="FILE", help="A study file. Give --data with it.")
+@click.option("--data", type=PATH, metavar="FILE", help="A table with one row for each wearer.")
+@click.option(
+    "--wearers",
+    type=click.IntRange(1, _MOST_WEARERS),
+    help=f"The simulated cohort's size. [default: {_WEARERS}]",
+)
+@click.option("--weight", metavar="W", help="Give every wearer this weight. [default: a mix of the levels]")
+@mix_option
+@click.option(
+    "--mechanism",
+    type=click.Choice(["subset", "projection"], case_sensitive=False),
+    help="Use this in place of the study's.",
+)
+@format_option
+@html_option
+@click.option("--dashboard", is_flag=True, help="Keep the study running, to explore it in a browser.")
+def demo(
+    study_file: Path | None,
+    data: Path | None,
+    wearers: int | None,
+    weight: str | None,
+    mix: str | None,
+    mechanism: str | None,
+    output_format: str,
+    html_file: Path | None,
+    dashboard: bool,
+) -> None:
+    """Run a whole study here, and show the truth beside the estimates.
+
+    This starts both services on loopback. Each wearer joins, gets a ticket and uploads one noisy report,
+    and then an analyst queries. Without --study and --data the cohort is simulated. Nothing is kept.
+    """
+    if (study_file is None) != (data is None):
+        raise click.UsageError("Give both --study and --data, or neither for a simulated cohort.")
+    if data and wearers:
+        raise click.UsageError("--wearers is for the simulated cohort. With --data, each row is a wearer.")
+    if weight is not None and mix is not None:
+        raise click.UsageError("Give --weight or --mix, not both.")
+    import datetime as dt
+    from contextlib import ExitStack
+    from dataclasses import replace
+
+    from veilband.lab.demo_cohort import from_table, simulated
+    from veilband.study import Study
+
+    with needs_extra("server"):
+        from veilband.lab.demo import demo
+
+    if study_file and data:
+        cohort = from_table(Study.load(study_file), data, f"Demo on {data.name}")
+    else:
+        cohort = simulated(wearers or _WEARERS, dt.datetime.now().astimezone().date())
+    study = cohort.study.changed(mechanism=mechanism or cohort.study.mechanism)
+    if weight is None:
+        shares = parse_mix(study, mix) or cohort.mix
+    else:
+        shares = [float(level == study.level_for(weight)) for level in range(len(study.levels))]
+
+    # However the demo is told to stop, it stops its services and removes their folder.
+    for name in ("SIGTERM", "SIGHUP"):
+        signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)
+    note(
+        f"{cohort.caption}: {len(cohort):,} wearers join and report, through a real authority and collector."
+    )
+    with ExitStack() as stack:
+        with progress("Reporting") as advance:
+            result, analyst = stack.enter_context(demo(replace(cohort, study=study), shares, advance))
+        show_result(result, output_format, html_file)
+        if dashboard:
+            run_dashboard(analyst, caption=cohort.caption)
