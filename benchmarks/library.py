@@ -90,7 +90,7 @@ def main():
     noise = min(cpu_seconds(lambda: Noise.fresh().words(options.users, 8)))
     per_user = 1e9 / options.users
     print(
-        f"\nLimit: one pass over six integer columns and the weights takes {one_pass * per_user:.1f} ns a user,"
+        f"\nLimit: a pass over six integer columns and the weights takes {one_pass * per_user:.1f} ns a user,"
     )
     print(f"and eight bytes of the cipher stream take {noise * per_user:.1f} ns.")
 

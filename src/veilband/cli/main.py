@@ -1,5 +1,6 @@
 """The `veilband` command."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -56,6 +57,8 @@ def veilband() -> None:
 def main() -> None:
     # The matrices here are small: starting a thread a core costs more than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         sys.exit(veilband.main(prog_name="veilband", standalone_mode=False) or 0)
     except click.ClickException as error:
