@@ -32,6 +32,7 @@ def table_codes(study: Study, table: object) -> list[Codes]:
 
 def iter_codes(study: Study, table: object, progress: Progress | None = None) -> Iterator[list[Codes]]:
     """`table_codes` in batches, none empty. Files stream, and `progress` gets (done, total)."""
+    _keep_scratch_memory()
     coders: list[Coder] = []
     before = 0
     for batch in read_batches(table, [attribute.column for attribute in study.attributes]):
@@ -56,6 +57,12 @@ def count_codes(study: Study, table: object, progress: Progress | None = None) -
         for count, codes in zip(counts, batch, strict=True):
             count += np.bincount(codes, minlength=len(count))
     return counts
+
+
+def _keep_scratch_memory() -> None:
+    # Until it has freed a larger array, glibc gives each block's scratch arrays back to the system, and
+    # faulting them in again takes three times as long as the work. These pages are never touched.
+    np.empty(30 * 2**20, np.uint8)
 
 
 def _unfilled(study: Study, rows: int) -> list[Codes]:

@@ -57,8 +57,6 @@ def _indexed_codes(coder: Coder, values: list[Any], indices: NDArray[np.integer]
 def _pandas_codes(coder: Coder, array: Any) -> Codes:
     if is_from(array, "pandas", "Categorical"):
         return _indexed_codes(coder, array.categories.tolist(), array.codes)
-    if is_from(array, "pandas.arrays", "ArrowExtensionArray"):
-        return column_codes(coder, array.__arrow_array__())
     if array.dtype.kind in "iuf" and coder.numeric:
         return coder.of_array(array.to_numpy(np.float64, na_value=np.nan))
     return coder.of_array(np.asarray(array, object))

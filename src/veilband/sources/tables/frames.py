@@ -67,7 +67,9 @@ def _header(table: Any) -> tuple[Sequence[object], Callable[[int], object]]:
 
 def _flat(column: Any, name: str) -> Column:
     if is_from(column, "pandas", "Series", "Index"):
-        return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+        column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    if is_from(column, "pandas.arrays", "ArrowExtensionArray"):
+        return column.__arrow_array__()
     if isinstance(column, list) or (isinstance(column, np.ndarray) and column.ndim == 1):
         return column
     arrays = [

@@ -11,6 +11,7 @@ Keys = Sequence[NDArray[np.uint64]]
 """A few words for each row. Rows with equal words hold equal values."""
 
 _SLOT_BITS = 16
+_FIRST_ROWS = 2048
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -22,9 +23,13 @@ class Recall:
         self._codes = np.zeros(2**_SLOT_BITS, np.uint16)
         # Zeros fall in slot 0, so this is the only empty slot that a key could match.
         self._keys[0, 0] = 1
+        self._empty = True
 
     def __call__(self, keys: Keys, code_rows: Callable[[NDArray[np.intp]], Codes]) -> Codes:
         """The code of each row. `code_rows` works out those of the rows at some positions."""
+        if self._empty and len(keys[0]) > _FIRST_ROWS:
+            self([word[:_FIRST_ROWS] for word in keys], code_rows)  # Spares sorting a whole block.
+        self._empty = False
         slots = _slots(keys)
         unknown = self._unknown(keys, slots)
         if not len(unknown):
@@ -68,10 +73,14 @@ def fixed_width_keys(values: NDArray[Any]) -> Keys:
 def text_keys(text: NDArray[np.uint8], starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> Keys:
     """The keys of pieces of UTF-8 text. Each is padded with 0xFF, a byte that UTF-8 never uses."""
     words = max(-(-int(lengths.max()) // 8), 1)
-    row = np.dtype((np.void, 8 * words))
-    windows = np.ndarray(len(text) + 1, row, np.append(text, np.zeros(8 * words, np.uint8)), 0, (1,))
-    # `take` first copies every window, which pays only while they are few and narrow.
-    pieces = (windows.take(starts) if words == 1 else windows[starts]).view(np.uint64)
-    padding = np.triu(np.full((8 * words + 1, 8 * words), 0xFF, np.uint8)).view(row).ravel()
-    pieces |= padding.take(lengths).view(np.uint64)
-    return list(pieces.reshape(-1, words).T)
+    # NumPy gathers only aligned words quickly, and in one of eight shifted copies every piece is aligned.
+    stride = len(text) // 8 + words
+    copies = np.empty((8, 8 * stride), np.uint8)
+    for shift, copy in enumerate(copies):
+        copy[: len(text[shift:])] = text[shift:]
+    stored = copies.view(np.uint64).ravel()
+    places = starts & 7
+    places *= stride
+    places += starts >> 3
+    padding = np.triu(np.full((8 * words + 1, 8 * words), 0xFF, np.uint8)).view(np.uint64).T
+    return [stored[word:].take(places) | padding[word].take(lengths) for word in range(words)]

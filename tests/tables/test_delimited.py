@@ -1,0 +1,50 @@
+import io
+
+import pytest
+
+from veilband.errors import DataError
+from veilband.sources.delimited import LONGEST_LINE, read_records
+
+
+def records(content, needed=("label",), optional=("email",)):
+    return list(read_records(io.BytesIO(content), "people.csv", needed, optional))
+
+
+def test_records_carry_the_line_on_which_they_start():
+    content = b'Participants\n\nLabel ;note\nAnn;"two\nlines"\n;\n Bo ;;\n'
+    assert records(content) == [(4, {"label": "Ann"}), (7, {"label": "Bo"})]
+
+
+def test_a_title_that_is_also_a_name_is_not_the_header():
+    assert records(b"Label,,\nid,label,email\n1,Ann,a\n") == [(3, {"label": "Ann", "email": "a"})]
+
+
+def test_a_value_that_is_also_a_name_is_not_the_header():
+    assert records(b",label\n0,label\n") == [(2, {"label": "label"})]
+
+
+def test_in_one_column_nothing_separates():
+    assert [cells["label"] for _, cells in records(b'label\nLee, Ann\n\n  \n""\nA;B\n')] == [
+        "Lee, Ann",
+        "",
+        "A;B",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"lable,email\nAnn,a\n", "no column 'label'. Did you mean 'lable'"),
+        (b"label,LABEL\na,b\n", "2 columns named 'label'"),
+        (b"label,email\nAnn\n", "line 2: the header has 2 cells but this row has 1"),
+        (b"label,email,\nLee,Ann,a,\n", "line 2: the header has 2 cells but this row has 4"),
+        (b'label,email\nAnn,"a\nBo,b\n', "line 2: this is not valid CSV"),
+        (b"label\nZo\xeb\n", "not UTF-8 or UTF-16 text near .*Zo"),
+        (b"x" * LONGEST_LINE, "a line of over"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files_are_named(content, message):
+    with pytest.raises(DataError, match=f"people.csv.*{message}"):
+        records(content)
