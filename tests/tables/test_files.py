@@ -213,6 +213,21 @@ def test_a_workbook_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
         codes(path)
 
 
+@pytest.mark.parametrize("kind", ["xlsx", "parquet"])
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path, kind):
+    path = book(tmp_path, data=ROWS)
+    if kind == "parquet":
+        pq.write_table(pa.table({name: values for name, *values in zip(*ROWS, strict=True)}), path)
+    content, refused = path.read_bytes(), 0
+    for at in range(4, len(content), 23):
+        path.write_bytes(content[:at] + b"\xff" + content[at + 1 :])
+        try:
+            codes(path)
+        except DataError:
+            refused += 1
+    assert refused
+
+
 def test_real_days_count_as_pandas_counts_them(tmp_path):
     study_file, data = shared("studies/lifesnaps.toml"), shared("data/lifesnaps_daily.csv")
     study = Study.load(study_file)

@@ -25,11 +25,12 @@ def parquet_batches(file: IO[bytes], source: str, names: Sequence[str]) -> Itera
         wanted = list({field.name for field in fields.values()})
         done = 0
         for rows in reader.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False):
+            rows.validate(full=True)
             done += len(rows)
             yield Batch(
                 source, {name: rows[field.name] for name, field in fields.items()}, done, metadata.num_rows
             )
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise DataError(
             f"{source} cannot be read as Parquet ({str(error).strip()}). Export it again."
         ) from None

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -17,6 +18,7 @@ from veilband.text import listed, quoted
 
 LARGEST_UNPACKED = 2**30
 
+_DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
 _UNSOLVED_FORMULA = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?![^<>]*t="str")[^<>]*><f[^<]*(</f>)?(<v ?/>|<v></v>)?</c>'
 )
@@ -28,7 +30,10 @@ _Rows = Mapping[int, list[Any]]
 def workbook_batches(file: IO[bytes], source: str, names: Sequence[str]) -> Iterator[Batch]:
     try:
         name, rows = _read_sheet(file, source, names)
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+    except BaseException as error:
+        # A panic in the reader's Rust code arrives as a class that cannot be imported.
+        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+            raise
         raise DataError(f"{source} cannot be read as a workbook ({error}). Save the table as CSV.") from None
     source = f"{source}, sheet {quoted(name)}"
     head = _head(rows)
