@@ -127,6 +127,14 @@ def test_wrong_controls_get_plain_advice(dashboard, fields, message):
     assert message in body.decode()
 
 
+@pytest.mark.parametrize(("participants", "mix"), [(1, "private"), (10**10, "open")])
+def test_the_plan_downloads_at_either_end_of_its_range(dashboard, participants, mix):
+    status, _, body = get(dashboard, f"view.csv?view=planning&{participants=}&epsilon=20&target=3&mix={mix}")
+    rows = list(csv.DictReader(io.StringIO(body.decode("utf-8-sig"))))
+    assert (status, len(rows)) == (200, 3)
+    assert (float(rows[0]["margin"]) > 0.4) == (participants == 1)
+
+
 def test_a_taken_port_is_a_clear_error(analyst):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = run("analyst", "dashboard", "--home", analyst.home, "--port", taken.getsockname()[1], status=1)

@@ -71,7 +71,8 @@ def trend(series: Sequence[Sequence[Row]]) -> Figure:
     # The strips span the same number of whole points, so that their slopes compare.
     floors = [floor(100 * min(_column(rows, "low"))) for rows in series]
     span = max(ceil(100 * max(_column(rows, "high"))) - low for rows, low in zip(series, floors, strict=True))
-    traces, ticks = [], {}
+    traces: list[Trace] = []
+    ticks: dict[int, str] = {}
     for rows, low, top in zip(series, (min(low, 100 - span) for low in floors), tops, strict=True):
         traces += _band(days, rows, partial(_in_strip, top, low + span, span), "period")
         ticks |= {top: f"{low + span}%", top + _STRIP_HEIGHT: f"{low}%"}

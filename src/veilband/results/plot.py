@@ -11,7 +11,7 @@ from veilband.results.result import Result
 from veilband.results.wording import JOIN
 from veilband.text import listed, quoted
 
-_HEADING_HEIGHT = 56
+_HEADING_HEIGHT = 68
 _AXIS_HEIGHT = 50
 
 
@@ -54,6 +54,7 @@ def _stacked(cards: Sequence[Card]) -> Figure:
 
 
 def _heading(card: Card, top: float) -> dict[str, object]:
-    words = f"<b>{theme.label(card.title, 80)}</b><br>{theme.text(' · '.join([card.note, *card.flags]))}"
+    lines = (f"<b>{theme.label(card.title, 80)}</b>", theme.text(card.note), " · ".join(card.flags))
+    words = "<br>".join(filter(None, lines))
     place = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "xanchor": "left", "yanchor": "top"}
     return place | {"text": words, "align": "left", "showarrow": False, "yshift": -12}

@@ -53,7 +53,8 @@ def planning(analyst: Analyst, form: Form) -> View:
         )
         if chosen.issuperset(margin.attributes)
     ]
-    curve = {size: widest(size) for size in {max(1, round(participants * factor)) for factor in _CURVE}}
+    sizes = {round(participants * factor) for factor in _CURVE}
+    curve = {size: widest(size) for size in sizes if 1 <= size <= limits.EXPECTED_USERS}
     needs = [row["participants_needed"] for row in rows]
     needed = f"Participants for {points(target)}"
     numbers = {"margin": lambda row: points(row["margin"])}

@@ -14,4 +14,11 @@ async function drawCharts(root) {
   }
 }
 
+// Plotly follows a new width only after a delay, which printing does not wait for.
+matchMedia("print").addEventListener("change", () => {
+  for (const chart of document.querySelectorAll(".chart.drawn")) {
+    Plotly.relayout(chart, { width: null, autosize: true });
+  }
+});
+
 drawCharts(document);
