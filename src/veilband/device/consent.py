@@ -1,13 +1,18 @@
 """The consent text. It comes from the pinned study and the device's own sums."""
 
+from __future__ import annotations
+
 import math
 from fractions import Fraction
 from textwrap import fill
+from typing import TYPE_CHECKING
 
 from veilband.device.books import figure
-from veilband.device.terms import Terms
 from veilband.study import Attribute
 from veilband.text import listed, quoted
+
+if TYPE_CHECKING:
+    from veilband.device.terms import Terms
 
 _WIDTH = 96
 

@@ -54,28 +54,24 @@ def in_memory() -> sqlite3.Connection:
 def opened(folder: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
     """The home's database. Without `create`, a home that does not exist reads as empty and is not made."""
     path = folder / FILE_NAME
+    if not _exists(path, create):
+        with closing(in_memory()) as connection:
+            yield connection
+        return
     try:
-        if create and not path.exists():
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.touch(0o600)
-            sync_folder(folder)
-        if not path.exists():
-            with closing(in_memory()) as connection:
-                yield connection
-            return
         with closing(sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None)) as connection:
             # A spend must outlast a power cut, and a forgotten credential must leave no trace.
             connection.execute("PRAGMA synchronous = EXTRA")
             connection.execute("PRAGMA secure_delete = ON")
             _check_format(connection, path)
             yield connection
-    except (sqlite3.OperationalError, OSError) as error:
-        raise VeilbandError(
-            f"The ledger {path} cannot be used ({error}). "
-            "Check the path, its permissions and the free space, then try again."
-        ) from None
+    except sqlite3.OperationalError as error:
+        raise _unusable(path, error) from None
     except sqlite3.DatabaseError as error:
-        raise VeilbandError(f"{path} is not a sound ledger ({error}). Choose another home.") from None
+        raise VeilbandError(
+            f"{path} is not a sound ledger ({error}). Use another home. To go on with a study there, "
+            "ask its lead to reissue your invitation, which brings your spent rounds along."
+        ) from None
 
 
 @contextmanager
@@ -84,6 +80,24 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
     connection.execute("BEGIN IMMEDIATE")
     with connection:
         yield
+
+
+def _exists(path: Path, create: bool) -> bool:
+    try:
+        if create and not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch(0o600)
+            sync_folder(path.parent)
+        return path.exists()
+    except OSError as error:
+        raise _unusable(path, error.strerror) from None
+
+
+def _unusable(path: Path, cause: object) -> VeilbandError:
+    return VeilbandError(
+        f"The ledger {path} cannot be used ({cause}). "
+        "Check the path, its permissions and the free space, then try again."
+    )
 
 
 def _check_format(connection: sqlite3.Connection, path: Path) -> None:

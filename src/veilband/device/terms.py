@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from veilband.device.books import Account, Books, StudyKey, figure
+from veilband.device.consent import consent_text
 from veilband.device.ledger import Membership
 from veilband.device.schedule import rounds_left
 from veilband.errors import VeilbandError
@@ -40,8 +41,6 @@ class Terms:
 
     @property
     def text(self) -> str:
-        from veilband.device.consent import consent_text
-
         return consent_text(self)
 
 

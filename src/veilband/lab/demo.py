@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from veilband.analyst.analyst import Analyst
 from veilband.deployment import Deployment, start
+from veilband.device.books import DEFAULT_CAP
 from veilband.device.home import in_memory
 from veilband.device.joining import join
 from veilband.device.ledger import Ledger
@@ -74,7 +75,8 @@ def _take_part(
     """Have each wearer join and send one report, and say which round each of them reported."""
     study = cohort.study
     weights = [str(level) for level in study.levels]
-    cap = study.per_device * study.budget(len(weights) - 1)
+    most = study.per_device * study.budget(len(weights) - 1)
+    cap = most if most > DEFAULT_CAP else None
     rounds = np.zeros(len(cohort), np.intp)
     waiting = iter(range(len(cohort)))
 

@@ -1,0 +1,106 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from dataclasses import replace
+
+import trustme
+from click.testing import CliRunner
+from msgspec.structs import replace as changed
+
+from tests.deployment import deployed
+from tests.device.world import VALUES, World, write_export
+from tests.helpers import VEILBAND, run
+from veilband.cli.device import device
+from veilband.deployment import free_url
+from veilband.protocol.messages import REPORTS
+
+EXTRAS = "aiohttp alembic httptools jinja2 pandas plotly polars pyarrow sqlalchemy starlette uvicorn uvloop"
+
+
+def run_without(libraries, *arguments):
+    program = f"import sys; sys.modules.update(dict.fromkeys({libraries.split()}))\n"
+    program += "from veilband.cli.main import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", program, *map(str, arguments)], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def invoke(world, *arguments):
+    return CliRunner().invoke(device, [*map(str, arguments), "--home", str(world.home)])
+
+
+def test_a_wearers_commands_on_a_bare_install(world):
+    study, home = world.study(), ("--home", world.home)
+    export = write_export(world.folder / "steps.csv", {-5000: 8200}, made=-4999)
+    joined = run_without(EXTRAS, "device", "join", world.invite(study), "--weight", "3/4", "--yes", *home)
+    assert "One report: ε = 1.5" in joined
+    reported = run_without(EXTRAS, "device", "report", export, "--set", "gender=Male", *home)
+    assert reported == f"{study.name}: sent.\n"
+    light = f"{EXTRAS} numpy cryptography rich lxml ssl"
+    assert "ε = 1.5 of 1.5" in run_without(light, "device", "status", *home)
+    assert "report" in run_without(light, "device", "--help")
+    assert len(world.stored(study)) == 1
+
+
+def test_join_asks_on_a_terminal_and_refuses_without_one(world):
+    arguments = ["device", "join", world.invite(world.study()), "--weight", "1", "--home", str(world.home)]
+    assert "--yes" in run(*arguments, input="y\n", status=1).stderr
+    for answer, status in ((b"\n", 1), (b"y\n", 0)):
+        keyboard, terminal = pty.openpty()
+        os.write(keyboard, answer)
+        done = subprocess.run([*VEILBAND, *arguments], stdin=terminal, capture_output=True, timeout=120)
+        os.close(keyboard)
+        os.close(terminal)
+        assert done.returncode == status and b"What is not covered" in done.stdout
+
+
+def test_an_outage_then_sync_status_cap_and_leave(world):
+    study = world.study()
+    world.join(study)
+    world.down = {REPORTS}
+    queued = invoke(world, "report", "--set", "steps=", "--set", "gender=male")
+    assert (
+        queued.exit_code == 0 and "queued. The network is down" in queued.stdout and "sync" in queued.stderr
+    )
+    world.down = set()
+    (sent,) = json.loads(invoke(world, "sync", "--format", "json").stdout)["rounds"]
+    assert (sent["study"], sent["outcome"]) == (study.name, "sent")
+    assert [invoke(world, *words).exit_code for words in (["sync"], ["cap", 12], ["leave"])] == [0, 0, 0]
+    status = json.loads(invoke(world, "status", "--format", "json").stdout)
+    assert (status["cap"], status["spent"], status["studies"][0]["joined"]) == (12, 2, False)
+    assert invoke(world, "status", "--format", "csv").stdout.startswith("study,authority,joined")
+
+
+def test_wrong_usage_spends_nothing(world):
+    joined = world.join(world.study())
+    for words in (
+        [],
+        ["--set", "steps"],
+        ["--set", "a=1", "--set", "a=2"],
+        ["--set", "a=1", "--person", "1"],
+    ):
+        assert invoke(world, "report", *words).exit_code == 2
+    assert joined.status().spent == 0
+
+
+def test_a_private_ca_is_remembered_and_a_real_outage_queues(tmp_path, monkeypatch):
+    ca, ca_file, certificate = trustme.CA(), tmp_path / "ca.pem", tmp_path / "server.pem"
+    ca.cert_pem.write_to_path(ca_file)
+    ca.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(certificate)
+    certificate.chmod(0o600)
+    url = free_url().replace("http:", "https:")
+    with deployed(tmp_path / "services", started=False, authority_url=url) as services:
+        tls = {"certificate": str(certificate), "private_key": str(certificate)}
+        for party, settings in {"authority": tls, "collector": {"ca_file": str(ca_file)}}.items():
+            folder = services.folders[party]
+            services.folders[party] = replace(folder, settings=changed(folder.settings, **settings))
+        services.start("authority")
+        world = World(services, tmp_path, monkeypatch)
+        joined = world.join(world.study(), ca_file=ca_file)
+        assert joined.report(VALUES) == "queued"
+        services.start("collector")
+        assert [each.outcome for each in joined.sync()] == ["sent"]

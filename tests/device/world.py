@@ -1,0 +1,113 @@
+"""Real services, a calendar that the test turns, and a network that it can cut or meddle with."""
+
+import datetime as dt
+import os
+import secrets
+
+import msgspec
+
+from veilband import Device, Study
+from veilband.privacy.plan import Plan
+from veilband.privacy.reports import decode
+from veilband.protocol import exchanges, messages
+from veilband.protocol.client import Client
+from veilband.protocol.exchanges import Unreachable
+from veilband.stats.tally import Tally
+
+START = dt.date(2027, 3, 1)
+STEPS = {"name": "steps", "edges": [5000, 7500, 10000]}
+GENDER = {"name": "gender", "categories": ["female", "male"], "required": True}
+VALUES = {"steps": 8200, "gender": "female"}
+# So many answers are possible that two draws never agree.
+WIDE = [{"name": "steps", "edges": list(range(100, 25_600, 100))}]
+
+
+def day(number):
+    return START + dt.timedelta(number)
+
+
+def daily(days, per_device=None, **keys):
+    return {"every": "day", "start": START, "end": day(days - 1), "per_device": per_device or days} | keys
+
+
+def write_export(path, steps, made):
+    """A Fitabase table of steps by day number, saved on the day `made`."""
+    rows = [f"1,{day(number)},{count},{700 if count else 1440}\n" for number, count in steps.items()]
+    path.write_text("Id,ActivityDate,TotalSteps,SedentaryMinutes\n" + "".join(rows))
+    noon = dt.datetime.combine(day(made), dt.time(12)).timestamp()
+    os.utime(path, (noon, noon))
+    return path
+
+
+class World:
+    def __init__(self, services, folder, monkeypatch):
+        self.services = services
+        self.folder = folder
+        self.home = folder / "home"
+        self.down = set()
+        """Paths whose requests do not arrive."""
+        self.mute = set()
+        """Paths whose requests arrive, and whose replies are lost."""
+        self.offer = {}
+        """What a dishonest authority changes in its offers."""
+        self.requests = []
+        self.sealed = []
+        """Each noisy report that a device has put in an envelope."""
+        self.turn_to(0)
+        send, seal = Client._send, exchanges.seal
+        monkeypatch.setattr(Client, "_send", lambda client, request: self._send(send, client, request))
+        monkeypatch.setattr(exchanges, "seal", lambda *parts: self.sealed.append(parts[-1]) or seal(*parts))
+        monkeypatch.setattr(exchanges, "_FIRST_PAUSE", 0.001)
+
+    def _send(self, send, client, request):
+        if request.path in self.down:
+            raise Unreachable("The network is down.")
+        self.requests.append(request)
+        reply = send(client, request)
+        if request.path in self.mute:
+            raise Unreachable("The reply was lost.")
+        if request.path == messages.OFFERS and reply.status == 200:
+            return reply._replace(body=msgspec.json.encode(msgspec.json.decode(reply.body) | self.offer))
+        return reply
+
+    def turn_to(self, number):
+        self.today = day(number)
+        self.services.clock.set(self.today)
+
+    def study(self, **keys):
+        document = {"name": f"s{secrets.token_hex(4)}", "epsilon": 2.0, "attributes": [STEPS, GENDER]}
+        return self.services.add_study(Study.from_document(document | keys)).study
+
+    def invite(self, study, role="device"):
+        return self.services.invite(role, 1, study.name)[0]
+
+    def reissue(self, invitation):
+        with self.services.roster() as roster:
+            return roster.reissue(invitation)
+
+    def join(self, study_or_invitation, weight=1, home=None, **options):
+        is_study = isinstance(study_or_invitation, Study)
+        invitation = self.invite(study_or_invitation) if is_study else study_or_invitation
+        return Device.join(invitation, weight, home or self.home, clock=lambda: self.today, **options)
+
+    def paths(self):
+        return [request.path for request in self.requests]
+
+    def stored(self, study):
+        """The collector's rounds and noisy reports for a study."""
+        _, pin = self._registered(study)
+        query = "SELECT round, report FROM reports JOIN studies ON id = study WHERE pin = :pin ORDER BY round"
+        return [tuple(row) for row in self.services.sql("collector", query, pin=pin)]
+
+    def revealed(self, study):
+        """Each round's categories. At ε = 20 with one attribute, one report in 1e8 is untrue."""
+        plan, _ = self._registered(study)
+        found = {}
+        for number, report in self.stored(study):
+            (counts,) = Tally.of(decode(plan, [report])).counts.values()
+            found[number] = study.attributes[0].categories[counts[:-1].argmax()]
+        return found
+
+    def _registered(self, study):
+        ((plan,),) = self.services.sql("authority", "SELECT plan FROM studies WHERE name = :n", n=study.name)
+        return Plan.from_json(plan), messages.pin_of(plan)
