@@ -22,7 +22,7 @@ MIXES = {
 }
 
 _DAYS = 3650
-_RECORD_BYTES = 385
+_RECORD_BYTES = 364
 _HEAD = """<?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE HealthData [
 <!ELEMENT HealthData ANY>
@@ -45,7 +45,7 @@ def write_apple_export(path: Path, megabytes: float, mix: str = "typical") -> di
     records = int(megabytes * 10**6 / _RECORD_BYTES)
     day_count = max(min(records // 400, _DAYS), 1)
     dates = [str(dt.date(2016, 1, 1) + dt.timedelta(days=day)) for day in range(day_count)]
-    walks = max(records // day_count // (2 if mix == "steps" else 20), 1)
+    walks = max(round(records / day_count / (1.9 if mix == "steps" else 19.9)), 1)
     generator = random.Random(0)
     truth = dict.fromkeys(dates, 0)
 

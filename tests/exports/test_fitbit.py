@@ -85,6 +85,13 @@ def test_a_damaged_month_is_not_passed_over(tmp_path, content):
         days(saved(tmp_path, {"steps-2024-03-01.json": series(WALK), "steps-2024-04-01.json": content}))
 
 
+def test_a_file_too_large_to_hold_is_refused(tmp_path):
+    with (tmp_path / "steps-2024-03-01.json").open("wb") as file:
+        file.truncate(51_000_000)
+    with pytest.raises(DataError, match="larger than 50 MB"):
+        days(tmp_path)
+
+
 def test_an_account_csv_with_all_its_sections(tmp_path):
     text = (
         'Foods\nDate,Calories In\n"13-03-2024","1,900"\n\n'
@@ -127,6 +134,7 @@ def test_dates_that_could_be_either_way_round_are_asked_about(tmp_path):
     [
         ("2024-03-02,1,lots", "line 4, column Steps: 'lots' is not a number"),
         ("2024-02-30,1,5", "line 4, column Date: '2024-02-30' is not a date"),
+        ("week,two,begins", "line 4, column Date: 'week' is not a date"),
         ("2024-03-02,1", "line 4: the header has 3 cells"),
         ("2024-03-02,2,410,12,480", "line 4: the header has 3 cells"),
     ],

@@ -64,7 +64,8 @@ def test_a_message_slightly_out_of_order_does_not_jump_ahead(tmp_path):
 
 
 def test_the_total_at_midnight_closes_the_day_before(tmp_path):
-    content = fit(info("01 00:00"), total("01 20:00", 3000), total("02 00:00", 3100), total("02 09:00", 40))
+    totals = map(total, ["01 00:00", "01 20:00", "02 00:00", "02 09:00"], [0, 3000, 3100, 40])
+    content = fit(info("01 00:00"), *totals)
     assert steps(tmp_path, a=content) == {"01": 3100, "02": 40}
 
 

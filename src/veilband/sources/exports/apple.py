@@ -87,7 +87,8 @@ def _identify(name: str, device: str) -> tuple[str, Rank]:
 def _amounts(file: File, records: list[Record], most: float) -> Floats:
     texts = [record.get("value", "") for record in records]
     try:
-        numbers = np.fromiter(map(float, texts), np.float64, len(texts))
+        known = {text: float(text) for text in set(texts)}
+        numbers = np.fromiter(map(known.__getitem__, texts), np.float64, len(texts))
     except ValueError:
         numbers = np.array(cells.amounts(texts, most, _place(file, records)), np.float64)
     return np.where((numbers >= 0) & (numbers <= most), numbers, 0)

@@ -21,7 +21,6 @@ MOST_EXPANDED = 20 * 10**9
 MOST_EXPANSION = 500
 MOST_FILES = 500_000
 MOST_NESTING = 3
-MOST_LOADED = 500 * 10**6
 
 _ANY_EXPANSION_BELOW = 50 * 10**6
 _HEAD = 2**16
@@ -45,10 +44,10 @@ class File:
     def base_name(self) -> str:
         return self.name.replace("\\", "/").rpartition("/")[2]
 
-    def check_loadable(self) -> None:
+    def check_size(self, megabytes: int) -> None:
         """For readers that hold a whole file in memory."""
-        if self.size > MOST_LOADED:
-            raise DataError(f"{self.name} is larger than {MOST_LOADED // 10**6} MB. Export a shorter period.")
+        if self.size > megabytes * 10**6:
+            raise DataError(f"{self.name} is larger than {megabytes} MB. Export a shorter period.")
 
 
 def walk(path: Path, progress: Progress) -> Generator[File, None, None]:

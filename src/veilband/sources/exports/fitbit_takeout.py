@@ -22,6 +22,8 @@ _LOOK_ALIKES = re.compile(
     r"altitude|calorie|distance|elevation|floors|heart|height|minutes|sleep|weight", re.IGNORECASE
 )
 _MOST_STEPS_A_MINUTE = 350
+# A month of minutes takes 3 MB.
+_MOST_MEGABYTES = 50
 
 Entries = list[dict[str, Any]]
 
@@ -59,7 +61,7 @@ def _is_named_steps(file: File) -> bool:
 
 
 def _entries(file: File) -> Entries:
-    file.check_loadable()
+    file.check_size(_MOST_MEGABYTES)
     with delimited.open_text(file.stream, file.name) as text:
         try:
             return msgspec.json.decode(text.read(), type=Entries)

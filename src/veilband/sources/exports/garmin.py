@@ -52,14 +52,14 @@ def _read_messages(file: File, diary: Diary) -> None:
             # The raw number is steps, though the profile halves it where it calls the field cycles.
             if (steps := fields.get("steps", fields.get("cycles"))) is not None and steps <= MOST_STEPS:
                 local = time + (offset_at(time, diary.choices.zone) if offset is None else offset)
-                # The total written at midnight closes the day before.
-                diary.count_steps(date_of((local - 1) // DAY), steps, device, fields["activity_type"])
+                # The total written at midnight closes the day before, but a zero opens the new one.
+                date = date_of((local - (steps > 0)) // DAY)
+                diary.count_steps(date, steps, device, fields["activity_type"])
         elif name == "monitoring_hr_data":
             # The second of these is a mean over seven days.
             rate = fields.get("current_day_resting_heart_rate") or fields.get("resting_heart_rate", 0)
-            rates.append(
-                (time, UNKNOWN_OFFSET if offset is None else offset, rate * (rate <= MOST_HEART_RATE))
-            )
+            if rate <= MOST_HEART_RATE:
+                rates.append((time, UNKNOWN_OFFSET if offset is None else offset, rate))
         elif name == "event" and (fields.get("event"), fields.get("event_type")) == (_SLEEP_EVENT, _START):
             stage_start = time
         elif name == "sleep_level":

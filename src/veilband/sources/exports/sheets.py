@@ -13,8 +13,8 @@ from veilband.sources.exports import cells
 from veilband.sources.exports.files import File
 from veilband.sources.exports.times import DateOrder, is_time, settle_order
 
+_MOST_MEGABYTES = 300
 _SEPARATOR = re.compile(r"[,;\t|]")
-_DIGIT = re.compile(r"\d")
 _NOT_NAME = str.maketrans("", "", " _\"'\xa0")
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|average:?", re.IGNORECASE)
 
@@ -95,7 +95,7 @@ def read_tables(
     file: File, layouts: Sequence[Layout], asked: DateOrder | None, usual: DateOrder | None = None
 ) -> list[Table]:
     """Each table that fits a layout, under the first that it fits. All share one order of day and month."""
-    file.check_loadable()
+    file.check_size(_MOST_MEGABYTES)
     tables = list(_tables(file, layouts))
     dates = {text for table in tables for name in table.layout.times for text in table.texts(name)}
     try:
@@ -114,18 +114,19 @@ def _tables(file: File, layouts: Sequence[Layout]) -> Iterator[Table]:
         filled = [cell for cell in row.cells if cell.strip()]
         if filled and _SUMMARY.fullmatch(filled[0].strip()):
             continue
-        plain = len(filled) > 1 and not after_title and not _is_words(filled)
-        if table and (plain or table.takes(row)):
+        if table and table.takes(row):
             table.append(row)
-            after_title = False
-        elif after_title := len(filled) < 2:
+        elif len(filled) < 2:
+            after_title = True
             continue
-        elif table := _open_table(file, layouts, row):
-            yield table
-
-
-def _is_words(filled: list[str]) -> bool:
-    return not _DIGIT.search("".join(filled)) and not any(map(cells.is_placeholder, filled))
+        elif opened := _open_table(file, layouts, row):
+            yield (table := opened)
+        elif after_title:
+            table = None
+        elif table:
+            # Without a title it is no other table's header, so it must be a row, if a wrong one.
+            table.append(row)
+        after_title = False
 
 
 def _open_table(file: File, layouts: Sequence[Layout], header: delimited.Row) -> Table | None:

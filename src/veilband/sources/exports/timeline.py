@@ -52,10 +52,11 @@ class Timeline:
         self._sources: dict[tuple[Rank, str], int] = {}
         self._volumes = np.zeros(MOST_SOURCES)
         self._periods: defaultdict[int, bytearray] = defaultdict(bytearray)
+        self._unfiled, self._unfiled_periods = bytearray(), bytearray()
         self._tidy_sizes: dict[int, int] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._periods)
+        return bool(self._periods or self._unfiled)
 
     def source(self, name: str = "", rank: Rank = Rank.OTHER) -> int:
         """The number by which `add` knows a device or an app."""
@@ -74,10 +75,19 @@ class Timeline:
         rows["start"], rows["length"], rows["source"], rows["amount"] = start % PERIOD, length, source, amount
         rows["offset"] = np.asarray(offset, np.int64) // _OFFSET_UNIT
         kept = np.flatnonzero((length >= 0) & (length < PERIOD) & (start > PERIOD) & (start < _LAST_INSTANT))
-        kept = kept[np.argsort(start[kept] // PERIOD, kind="stable")]
-        rows = rows.take(kept)
+        self._unfiled += rows.take(kept).tobytes()
+        self._unfiled_periods += (start[kept] // PERIOD).tobytes()
+        if len(self._unfiled) > 4 * _BATCH_BYTES:
+            self._file()
+
+    def _file(self) -> None:
+        """Sort many rows into their periods at once, since an export need not be in order of time."""
+        period_of = np.frombuffer(self._unfiled_periods, np.int64)
+        order = np.argsort(period_of, kind="stable")
+        rows = np.frombuffer(self._unfiled, _ROW).take(order)
+        self._unfiled, self._unfiled_periods = bytearray(), bytearray()
         self._volumes += np.bincount(rows["source"], rows["amount"], MOST_SOURCES)
-        periods, firsts = np.unique(start[kept] // PERIOD, return_index=True)
+        periods, firsts = np.unique(period_of[order], return_index=True)
         packed, cuts = rows.tobytes(), (np.append(firsts, len(rows)) * _ROW.itemsize).tolist()
         for period, first, last in zip(periods.tolist(), cuts, cuts[1:], strict=False):
             filed = self._periods[period]
@@ -88,6 +98,7 @@ class Timeline:
 
     def batches(self, offset_at: Callable[[int], int]) -> Iterator[Batch]:
         """Every record once, by start, in batches that hold all that overlaps their own records."""
+        self._file()
         ranks = np.array([rank for rank, _ in self._sources])
         precedence = np.argsort(np.lexsort((-self._volumes[: len(ranks)], ranks)))
         for periods in self._groups():

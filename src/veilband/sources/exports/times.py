@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -116,6 +117,7 @@ def parse_time(text: str, order: DateOrder) -> dt.datetime:
     )
 
 
+@lru_cache(maxsize=4096)
 def is_time(text: str) -> bool:
     for order in _ORDERS:
         with suppress(DataError):
