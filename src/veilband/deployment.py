@@ -108,9 +108,9 @@ class Deployment:
             return list(roster.invite(roster.registry.named(study), role, [None] * count))
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, clock: Clock = time.time) -> Iterator[None]:
         """Both services, ready for requests, logging only what goes wrong."""
-        with running((self.authority, self.collector), level=logging.WARNING):
+        with running((self.authority, self.collector), clock=clock, level=logging.WARNING):
             yield
 
 
@@ -131,12 +131,14 @@ def start(
 
 
 @contextmanager
-def running(folders: Sequence[Folder], *, level: int = logging.INFO) -> Iterator[list[Workers]]:
+def running(
+    folders: Sequence[Folder], *, clock: Clock = time.time, level: int = logging.INFO
+) -> Iterator[list[Workers]]:
     with ExitStack() as stack:
         services = []
         # They stop in reverse, so the collector finishes its uploads while the authority still gives keys.
         for folder in folders:
-            services.append(start(folder, level=level))
+            services.append(start(folder, clock=clock, level=level))
             stack.callback(services[-1].stop)
         for service in services:
             service.await_ready()

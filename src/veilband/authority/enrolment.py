@@ -10,20 +10,20 @@ from veilband.authority.schema import identity, participants
 from veilband.protocol import problems
 from veilband.protocol.messages import Enrolment, Offer
 from veilband.protocol.problems import Problem
-from veilband.service.batches import Row, Session, Statement, batch_of
+from veilband.service.batches import Row, Session, Statement, among, batch_of
 
 _people = participants.c
 _codes = batch_of(_people.code)
 _invited = sa.select(
     _people.code, _people.credential, _people.id, _people.study, _people.role, _people.level, _people.rounds
-).where(_people.code.in_(sa.select(_codes)), ~_people.revoked)
+).where(among(_people.code, sa.select(_codes)), ~_people.revoked)
 _FIND = Statement(_invited, _codes)
 # Locks are taken in one order everywhere, so replicas cannot deadlock.
 _LOCK = Statement(_invited.order_by(_people.id).with_for_update(), _codes)
 
 _credentials = batch_of(_people.credential)
 _IN_USE = Statement(
-    sa.select(_people.credential).where(_people.credential.in_(sa.select(_credentials))), _credentials
+    sa.select(_people.credential).where(among(_people.credential, sa.select(_credentials))), _credentials
 )
 
 _joined = batch_of(_people.id, _people.credential, _people.level)

@@ -33,8 +33,9 @@ class Authority:
         registry.studies()
         self._desk = desk = Desk(registry, folder.settings, clock)
         # Keys are read apart from the writes, so that an upload never waits for the authority's disk.
-        self._writer, self._reader = writer, reader = Session(self._database), Session(self._database)
-        busy = partial(Grouper, largest=_LARGEST_GROUP, most_waiting=_MOST_WAITING)
+        self._reader = reader = Session(self._database, read_only=True)
+        self._writer = writer = Session(self._database)
+        busy = partial(Grouper, largest=_LARGEST_GROUP, most_waiting=_MOST_WAITING, gather=True)
         self.queues: Mapping[str, Grouper[Any, Any]] = {
             "offers": busy(partial(reader.run, find_offers, registry)),
             "enrolments": busy(partial(writer.run, enrol, registry)),
@@ -82,7 +83,7 @@ class Authority:
     async def do_chores(self) -> None:
         while await self._writer.run(self._desk.sweep) == SWEEP_ROWS:
             pass
-        await self._writer.run(Session.empty_log)
+        await self._writer.run(Session.tidy)
 
     async def close(self) -> None:
         self._writer.close()

@@ -11,7 +11,7 @@ from veilband.authority.schema import collectors, participants, tickets
 from veilband.protocol import problems
 from veilband.protocol.messages import ID_BYTES, KEY_BYTES, Denial, Grant, Keys, Ticket, TicketRequest
 from veilband.protocol.problems import Problem
-from veilband.service.batches import Row, Session, Statement, batch_of
+from veilband.service.batches import Row, Session, Statement, among, batch_of
 from veilband.service.settings import Settings
 
 SWEEP_ROWS = 2000
@@ -24,7 +24,7 @@ _usage = (_people.id, _people.rounds, _people.minute, _people.taken, _people.dev
 # The row's lock is what holds a device to its rounds and its rate on every replica.
 _LOCK = Statement(
     sa.select(_people.credential, _people.study, _people.role, *_usage[:-1])
-    .where(_people.credential.in_(sa.select(_credentials)), ~_people.revoked)
+    .where(among(_people.credential, sa.select(_credentials)), ~_people.revoked)
     .order_by(_people.id)
     .with_for_update(),
     _credentials,
@@ -39,15 +39,16 @@ _RECORD = Statement(
 _issued = batch_of(*tickets.c)
 _ISSUE = Statement(tickets.insert().from_select(list(tickets.c), sa.select(_issued)), _issued)
 _ids = batch_of(tickets.c.id)
-_FIND = Statement(sa.select(tickets).join(_ids, _ids.c.id == tickets.c.id), _ids)
+_FIND = Statement(sa.select(tickets).where(among(tickets.c.id, sa.select(_ids))), _ids)
 _now = batch_of(tickets.c.expires)
 _overdue = (
     sa.select(tickets.c.id)
     .where(tickets.c.expires <= sa.select(_now).scalar_subquery())
+    .correlate(None)
     .limit(SWEEP_ROWS)
     .with_for_update(skip_locked=True)
 )
-_SWEEP = Statement(tickets.delete().where(tickets.c.id.in_(_overdue)).returning(tickets.c.study), _now)
+_SWEEP = Statement(tickets.delete().where(among(tickets.c.id, _overdue)).returning(tickets.c.study), _now)
 _COLLECTORS = Statement(sa.select(collectors))
 
 _read_rounds = msgspec.json.Decoder(list[int]).decode

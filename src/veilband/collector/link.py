@@ -2,8 +2,6 @@
 
 import logging
 import re
-import secrets
-from collections.abc import Awaitable, Sequence
 from typing import Any
 
 import aiohttp
@@ -12,14 +10,12 @@ from yarl import URL
 
 from veilband.errors import VeilbandError
 from veilband.protocol import messages
-from veilband.protocol.messages import MOST_ENVELOPES, MOST_KEYS, Denial, Grant
+from veilband.protocol.messages import Denial, Grant
 from veilband.protocol.problems import AUTHORITY_DOWN, UNKNOWN_CREDENTIAL, Refused
-from veilband.service.grouping import Grouper
 from veilband.service.logs import log
 from veilband.service.network import client_context
 from veilband.service.settings import CREDENTIAL, Folder
 
-_SAMPLE = 8
 _TIMEOUT = aiohttp.ClientTimeout(total=10)
 _IDLE_SECONDS = 15
 
@@ -42,19 +38,12 @@ class AuthorityLink:
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
         )
-        # Anyone can send made-up IDs by the thousand. Those wait in a short queue of their own.
-        self._single = Grouper(self._fetch_keys, largest=MOST_KEYS, most_waiting=16 * MOST_KEYS)
-        self._bulk = Grouper(self._fetch_keys, largest=MOST_KEYS, most_waiting=8 * MOST_KEYS)
-        self._doubtful = Grouper(self._fetch_keys, largest=MOST_ENVELOPES, most_waiting=MOST_ENVELOPES)
-        self.queues = {"keys": self._single, "bulk-keys": self._bulk, "doubtful-keys": self._doubtful}
 
-    def keys(self, tickets: Sequence[bytes]) -> Awaitable[Sequence[Grant | Denial]]:
-        return self._single.submit(tickets) if len(tickets) <= _SAMPLE else self._many_keys(tickets)
-
-    async def _many_keys(self, tickets: Sequence[bytes]) -> Sequence[Grant | Denial]:
-        sample = await self._single.submit(secrets.SystemRandom().sample(tickets, _SAMPLE))
-        credible = 2 * sum(isinstance(grant, Grant) for grant in sample) >= _SAMPLE
-        return await (self._bulk if credible else self._doubtful).submit(tickets)
+    async def keys(self, tickets: list[bytes]) -> list[Grant | Denial]:
+        reply: messages.Keys = await self._call(messages.KEYS, messages.KeyRequest(tickets), _KEYS)
+        if len(reply.grants) != len(tickets):
+            raise _down("it sent the wrong number of keys")
+        return reply.grants
 
     async def plan(self, pin: bytes) -> bytes:
         reply: messages.PlanReply = await self._call(messages.PLANS, messages.PlanRequest(pin), _PLAN)
@@ -64,12 +53,6 @@ class AuthorityLink:
 
     async def close(self) -> None:
         await self._session.close()
-
-    async def _fetch_keys(self, tickets: list[bytes]) -> list[Grant | Denial]:
-        reply: messages.Keys = await self._call(messages.KEYS, messages.KeyRequest(tickets), _KEYS)
-        if len(reply.grants) != len(tickets):
-            raise _down("it sent the wrong number of keys")
-        return reply.grants
 
     async def _call(self, path: str, request: object, decoder: msgspec.json.Decoder[Any]) -> Any:
         body, headers = msgspec.json.encode(request), self._headers

@@ -1,9 +1,9 @@
 """The collector as an HTTP service."""
 
 import asyncio
+import secrets
 import sys
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -14,7 +14,16 @@ from veilband.collector.link import AuthorityLink
 from veilband.collector.store import REPEAT, Arrival, store
 from veilband.collector.studies import Stored, store_study, stored_studies
 from veilband.protocol import messages, problems
-from veilband.protocol.messages import MOST_ENVELOPES, Delivery, Denial, Envelope, Grant, Receipt, Upload
+from veilband.protocol.messages import (
+    MOST_ENVELOPES,
+    MOST_KEYS,
+    Delivery,
+    Denial,
+    Envelope,
+    Grant,
+    Receipt,
+    Upload,
+)
 from veilband.protocol.problems import Problem, Refused
 from veilband.protocol.queries import Query
 from veilband.protocol.sealing import Direction, seal, unseal
@@ -29,7 +38,7 @@ UPLOAD_BYTES = 2**20
 QUERY_BYTES = 2**17
 MOST_WAITING_QUERIES = 16
 
-_LARGEST_GROUP = 8 * MOST_ENVELOPES
+_SAMPLE = 8
 _QUERY_TURN_SECONDS = 0.0002
 _QUERY = Decoder(Query)
 _DENIALS = {
@@ -45,17 +54,20 @@ class Collector:
         self._learning = asyncio.Lock()
         self._authority = AuthorityLink(folder)
         self._writer = Session(self._database)
-        self._writes: Grouper[Arrival, Delivery] = Grouper(
-            partial(self._writer.run, store), largest=_LARGEST_GROUP, most_waiting=4 * _LARGEST_GROUP
-        )
+        self._keys = Grouper(self._authority.keys, largest=MOST_KEYS, most_waiting=4 * MOST_KEYS)
+        self._single = Grouper(self._deliver, largest=MOST_KEYS, most_waiting=4 * MOST_KEYS, gather=True)
+        self._bulk = Grouper(self._deliver, largest=MOST_KEYS, most_waiting=16 * MOST_KEYS)
+        self._doubtful = Grouper(self._deliver, largest=MOST_ENVELOPES, most_waiting=MOST_ENVELOPES)
         self._queries: Grouper[tuple[Stored, Query], bytes] = Grouper(
             lambda queries: asyncio.to_thread(self._answer, queries),
             largest=1,
             most_waiting=MOST_WAITING_QUERIES,
         )
         self.queues: Mapping[str, Grouper[Any, Any]] = {
-            **self._authority.queues,
-            "writes": self._writes,
+            "keys": self._keys,
+            "single": self._single,
+            "bulk": self._bulk,
+            "doubtful": self._doubtful,
             "queries": self._queries,
         }
         self.metrics = Metrics(folder.party)
@@ -69,6 +81,18 @@ class Collector:
         envelopes = upload.envelopes
         if len(envelopes) > MOST_ENVELOPES:
             return problems.TOO_LARGE.saying(f"Send at most {MOST_ENVELOPES:,} envelopes in one upload.")
+        queue = self._single if len(envelopes) <= _SAMPLE else await self._queue_for(envelopes)
+        outcomes = await queue.submit(envelopes)
+        common = outcomes[0].problem
+        return common if common and all(other.problem is common for other in outcomes) else Receipt(outcomes)
+
+    async def _queue_for(self, batch: list[Envelope]) -> Grouper[Envelope, Delivery]:
+        """Anyone can send made-up IDs by the thousand. A sample finds those, and they wait apart."""
+        sample = [envelope.ticket for envelope in secrets.SystemRandom().sample(batch, _SAMPLE)]
+        known = sum(isinstance(grant, Grant) for grant in await self._keys.submit(sample))
+        return self._bulk if 2 * known >= _SAMPLE else self._doubtful
+
+    async def _deliver(self, envelopes: list[Envelope]) -> list[Delivery]:
         grants: Any = await self._authority.keys([envelope.ticket for envelope in envelopes])
         outcomes = [REPEAT] * len(envelopes)
         arrivals, places = [], []
@@ -85,15 +109,14 @@ class Collector:
             arrivals.append(Arrival(study, grant.round, grant.slot, report))
             places.append(at)
         if arrivals:
-            for at, outcome in zip(places, await self._writes.submit(arrivals), strict=True):
+            for at, outcome in zip(places, await self._writer.run(store, arrivals), strict=True):
                 outcomes[at] = outcome
         for outcome in outcomes:
             self._envelopes[outcome.problem.name if outcome.problem else outcome.state,] += 1
-        common = outcomes[0].problem
-        return common if common and all(other.problem is common for other in outcomes) else Receipt(outcomes)
+        return outcomes
 
     async def _query(self, envelope: Envelope, credential: bytes) -> Envelope | Problem:
-        grant: Any = (await self._authority.keys([envelope.ticket]))[0]
+        grant: Any = (await self._keys.submit([envelope.ticket]))[0]
         if problem := _denied(grant, "query"):
             return problem
         query = decode(_QUERY, unseal(envelope, grant.key, Direction.QUERY))
@@ -120,10 +143,10 @@ class Collector:
 
     async def check_ready(self) -> None:
         await self._writer.run(Session.ping)
-        await self._authority.keys([bytes(messages.ID_BYTES)])
+        await self._keys.submit([bytes(messages.ID_BYTES)])
 
     async def do_chores(self) -> None:
-        await self._writer.run(Session.empty_log)
+        await self._writer.run(Session.tidy)
 
     async def close(self) -> None:
         await self._authority.close()

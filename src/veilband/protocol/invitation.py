@@ -5,6 +5,7 @@ and the first four bytes of the SHA-256 of all those.
 """
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from functools import lru_cache
 from hashlib import sha256
 
 from veilband.errors import VeilbandError
@@ -18,6 +19,8 @@ _ROLES: tuple[Role, ...] = ("device", "analyst")
 _CHECK_BYTES = 4
 _PIN_AT = 1 + CODE_BYTES
 _URL_AT = _PIN_AT + PIN_BYTES
+
+read_plan = lru_cache(maxsize=16)(Plan.from_json)
 
 
 class Invitation(Secret, frozen=True):
@@ -57,7 +60,7 @@ class Invitation(Secret, frozen=True):
                 "Do not join, and tell the study lead."
             )
         checked_url(offer.collector_url)
-        return Plan.from_json(offer.plan)
+        return read_plan(offer.plan)
 
 
 def _check(body: bytes) -> bytes:

@@ -4,6 +4,7 @@ A request with an unknown key is refused. A reply may gain keys, which older cli
 """
 
 import secrets
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import Annotated, Literal, NoReturn
 
@@ -147,7 +148,7 @@ class Delivery(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 class Receipt(msgspec.Struct, frozen=True):
     """The reply to an upload, unless one problem refuses every envelope: then the reply is that problem."""
 
-    outcomes: list[Delivery]
+    outcomes: Sequence[Delivery]
 
 
 class KeyRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

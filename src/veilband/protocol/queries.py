@@ -51,9 +51,8 @@ def select(query: Query, study: Study) -> Selection:
         named = {_crosstab(names, study) for names in query.crosstabs or ()}
         crosstabs = tuple(group for group in study.crosstabs if group in named)
     periods = _periods(query, study.rounds)
-    # Each attribute of a cross-tab brings the shares within its groups.
-    shares = sum(study.sizes[position] for position in attributes)
-    shares += sum(study.cells(group) * (1 + len(group)) for group in crosstabs)
+    # With the shares within groups, a category has up to two shares and a cell up to five.
+    shares = 2 * sum(study.sizes[position] for position in attributes) + 5 * sum(map(study.cells, crosstabs))
     if len(periods) > 1 and shares * len(periods) > MOST_SHARES:
         raise DataError(
             f"The answer would hold {shares * len(periods):,} shares, and the limit is {MOST_SHARES:,}. "

@@ -1,6 +1,7 @@
 """The rule for a service's URL: keys travel over TLS, or stay on this machine."""
 
 import re
+from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -19,6 +20,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+@lru_cache(maxsize=64)
 def checked_url(url: str) -> str:
     """A service's URL in its one spelling, with no slash at the end."""
     try:

@@ -10,19 +10,22 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any, TypeVar
 
+import msgspec
 import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from veilband.service.database import Database
 
 Row = tuple[Any, ...]
 _Result = TypeVar("_Result")
 
-_SQLITE_ROWS = 128
+_SQLITE_ROWS = 64
 _SQLITE_SETTINGS = ("PRAGMA cache_size = -65536", "PRAGMA wal_autocheckpoint = 16384")
 _POSTGRES_SETTINGS = (
     "SET statement_timeout = '10s'",
     "SET idle_in_transaction_session_timeout = '30s'",
-    # Each statement looks a few rows up by key. A plan made while a table was small must not scan it later.
+    # Each statement looks a few rows up by key, so one plan serves every batch.
     "SET plan_cache_mode = force_generic_plan",
     "SET enable_seqscan = off",
     "SET enable_hashjoin = off",
@@ -35,35 +38,62 @@ def batch_of(*columns: sa.ColumnElement[Any]) -> sa.TableClause:
     return sa.table("batch", *(sa.column(column.name, column.type) for column in columns))
 
 
+class _Among(sa.FunctionElement[bool]):
+    inherit_cache = True
+
+
+def among(column: sa.ColumnElement[Any], values: sa.Select[Any]) -> sa.ColumnElement[bool]:
+    """`column IN values`, always by the column's index, even if statistics say that its table is empty."""
+    return _Among(column, values.scalar_subquery())
+
+
+@compiles(_Among)
+def _spell_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{column} IN {values}" if compiler.dialect.name == "sqlite" else f"{column} = ANY (ARRAY{values})"
+
+
 class Statement:
     """A statement without parameters of its own: all that varies is in its batch."""
 
     def __init__(self, clause: sa.ClauseElement, batch: sa.TableClause | None = None) -> None:
         self._clause = clause
-        self._batch = batch
+        self._columns = [] if batch is None else list(batch.columns)
+        self._compiled: dict[str, str] = {}
         self._texts: dict[tuple[str, int], str] = {}
 
     def text(self, dialect: sa.Dialect, rows: int = 0) -> str:
-        """For SQLite the batch is that many rows of values. For PostgreSQL it is an array for each column."""
-        if (text := self._texts.get((dialect.name, rows))) is None:
-            text = str(self._clause.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
-            if self._batch is not None:
-                columns = self._batch.columns
-                if rows:
-                    source = "VALUES " + ",".join([f"({','.join('?' * len(columns))})"] * rows)
-                else:
-                    arrays = (f"%b::{column.type.compile(dialect)}[]" for column in columns)
-                    source = f"SELECT * FROM unnest({', '.join(arrays)})"
-                names = ", ".join(f'"{column.name}"' for column in columns)
-                text = f"WITH batch({names}) AS ({source}) {text}"
-            self._texts[dialect.name, rows] = text
-        return text
+        """For SQLite the batch is that many rows of parameters. For PostgreSQL it is one JSON parameter."""
+        if (dialect.name, rows) not in self._texts:
+            if dialect.name not in self._compiled:
+                compiled = self._clause.compile(dialect=dialect, compile_kwargs={"literal_binds": True})
+                self._compiled[dialect.name] = str(compiled)
+            self._texts[dialect.name, rows] = self._heading(dialect, rows) + self._compiled[dialect.name]
+        return self._texts[dialect.name, rows]
+
+    def _heading(self, dialect: sa.Dialect, rows: int) -> str:
+        if not self._columns:
+            return ""
+        if dialect.name == "sqlite":
+            source = "VALUES " + ",".join([f"({','.join('?' * len(self._columns))})"] * rows)
+        else:
+            cells = (
+                f"decode(value->>{at}, 'base64')"
+                if isinstance(column.type, sa.LargeBinary)
+                else f"(value->>{at})::{column.type.compile(dialect)}"
+                for at, column in enumerate(self._columns)
+            )
+            source = f"SELECT {', '.join(cells)} FROM jsonb_array_elements(%s::jsonb)"
+        names = ", ".join(f'"{column.name}"' for column in self._columns)
+        return f"WITH batch({names}) AS ({source}) "
 
 
 class Session:
     """One connection and the one thread that uses it. It reconnects after a failure."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, *, read_only: bool = False) -> None:
+        # A read of SQLite waits for no lock and no network, so a thread would only add two hand-offs.
+        self._direct = read_only and database.embedded
         self._database = database
         self._dialect = database.engine.dialect
         self._thread = ThreadPoolExecutor(1)
@@ -72,6 +102,8 @@ class Session:
 
     async def run(self, work: Callable[..., _Result], *arguments: object) -> _Result:
         """Call `work(session, *arguments)` in the session's thread. It must be safe to repeat."""
+        if self._direct:
+            return self.call(work, *arguments)
         return await asyncio.get_running_loop().run_in_executor(self._thread, self.call, work, *arguments)
 
     def call(self, work: Callable[..., _Result], *arguments: object) -> _Result:
@@ -114,7 +146,7 @@ class Session:
                     statement.text(self._dialect, len(part)), [*chain.from_iterable(part)]
                 )
         elif rows:
-            cursor.execute(statement.text(self._dialect), [*map(list, zip(*rows, strict=True))], binary=True)
+            cursor.execute(statement.text(self._dialect), [msgspec.json.encode(rows).decode()], binary=True)
             if cursor.rownumber is not None:
                 found = cursor.fetchall()
         return found
@@ -122,14 +154,16 @@ class Session:
     def ping(self) -> None:
         self._cursor.execute("SELECT 1").fetchall()
 
-    def empty_log(self) -> None:
-        """Wipe SQLite's write-ahead log, which holds deleted rows and the order of writes."""
-        if self._database.embedded:
-            (patience,) = self._cursor.execute("PRAGMA busy_timeout").fetchone()
-            # While another process reads, this does what it can without waiting. The next call finishes.
-            self._cursor.execute("PRAGMA busy_timeout = 0")
-            self._cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-            self._cursor.execute(f"PRAGMA busy_timeout = {patience}").fetchall()
+    def tidy(self) -> None:
+        """Wipe SQLite's log of deleted rows and the order of writes. Have PostgreSQL plan afresh."""
+        if not self._database.embedded:
+            self._cursor.execute("DISCARD PLANS", prepare=False)
+            return
+        (patience,) = self._cursor.execute("PRAGMA busy_timeout").fetchone()
+        # While another process reads, this does what it can without waiting. A later call finishes.
+        self._cursor.execute("PRAGMA busy_timeout = 0")
+        self._cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        self._cursor.execute(f"PRAGMA busy_timeout = {patience}").fetchall()
 
     def close(self) -> None:
         self._thread.shutdown()

@@ -1,4 +1,4 @@
-"""Doing the work of many requests at once. There is no timer: a group leaves when the one before it ends."""
+"""Doing the work of many requests at once. A group leaves when the one before it ends."""
 
 import asyncio
 from collections import deque
@@ -10,15 +10,28 @@ from veilband.protocol.problems import BUSY, Refused
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
+_CROWD = range(3, 48)
+_PAUSE_SECONDS = 0.001
+_MOST_PAUSES = 6
+
 
 class Grouper(Generic[_Item, _Result]):
     """A bounded queue in front of `work`, which gives one result for each item."""
 
     def __init__(
-        self, work: Callable[[list[_Item]], Awaitable[Sequence[_Result]]], *, largest: int, most_waiting: int
+        self,
+        work: Callable[[list[_Item]], Awaitable[Sequence[_Result]]],
+        *,
+        largest: int,
+        most_waiting: int,
+        gather: bool = False,
     ) -> None:
         self.waiting = 0
+        self.groups = 0
+        self.items = 0
         self._work = work
+        self._gather = gather
+        self._last_size = 0
         self._largest = largest
         self._most_waiting = most_waiting
         self._queue: deque[tuple[Sequence[_Item], asyncio.Future[Sequence[_Result]]]] = deque()
@@ -37,9 +50,20 @@ class Grouper(Generic[_Item, _Result]):
     async def _drain(self) -> None:
         try:
             while self._queue:
+                if self._gather and self._last_size >= _CROWD.start:
+                    await self._let_gather()
                 await self._serve_group()
         finally:
             self._pump = None
+
+    async def _let_gather(self) -> None:
+        """A group costs as much as ten requests, so in a crowd hold the door while more keep coming."""
+        for _ in range(_MOST_PAUSES):
+            if (before := self.waiting) >= _CROWD.stop:
+                return
+            await asyncio.sleep(_PAUSE_SECONDS)
+            if self.waiting == before:
+                return
 
     async def _serve_group(self) -> None:
         group: list[_Item] = []
@@ -49,6 +73,9 @@ class Grouper(Generic[_Item, _Result]):
             members.append((future, slice(len(group), len(group) + len(items))))
             group += items
         self.waiting -= len(group)
+        self._last_size = len(members)
+        self.groups += 1
+        self.items += len(group)
         try:
             results = await self._work(group)
         except Exception as error:

@@ -72,6 +72,8 @@ class Application:
         self._deadlines: dict[asyncio.Task[Any], float] = {}
         self._counts = service.metrics.counter("requests", "Requests answered.", "path", "outcome")
         self._seconds = service.metrics.counter("request_seconds", "Time spent answering.", "path")
+        self._groups = service.metrics.counter("groups", "Groups that left each queue.", "queue")
+        self._items = service.metrics.counter("grouped_items", "Items in those groups.", "queue")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = monotonic()
@@ -178,6 +180,9 @@ class Application:
         return _HEALTHY, _JSON
 
     def _publish(self) -> None:
+        for name, queue in self._service.queues.items():
+            self._groups[name,], self._items[name,] = queue.groups, queue.items
+            queue.groups = queue.items = 0
         waiting = {name: queue.waiting for name, queue in self._service.queues.items()}
         self._service.metrics.publish(waiting | {"requests": self._requests})
 
