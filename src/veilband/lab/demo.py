@@ -1,13 +1,12 @@
 """A whole study on one machine: both real services, a device for each wearer, and an analyst."""
 
 import datetime as dt
-import logging
 import secrets
 import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilband.analyst.analyst import Analyst
-from veilband.deployment import Deployment, start
+from veilband.deployment import Deployment
 from veilband.device.books import DEFAULT_CAP
 from veilband.device.home import in_memory
 from veilband.device.joining import join
@@ -45,19 +44,13 @@ def demo(cohort: Cohort, mix: Sequence[float] | None, progress: Progress) -> Ite
         len(cohort.study.levels), len(cohort), p=level_mix(cohort.study, mix)
     )
     study, now = _all_rounds_open(cohort.study)
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="veilband-demo-")))
-        deployment = Deployment.create(folder, plan_for(study))
-        clock, services = ShiftedClock(now.timestamp() - time.time()), []
-        for party in (deployment.authority, deployment.collector):
-            services.append(start(party, clock=clock, level=logging.WARNING))
-            stack.callback(services[-1].stop)
+    with tempfile.TemporaryDirectory(prefix="veilband-demo-") as folder:
+        deployment = Deployment.create(Path(folder), plan_for(study))
         invitations = deployment.invite("device", len(cohort))
-        for service in services:
-            service.await_ready()
-        rounds = _take_part(cohort, invitations, levels.tolist(), now.date(), progress)
-        analyst = Analyst.join(deployment.invite("analyst")[0], home=folder / "analyst")
-        yield analyst.query().with_truth(cohort.truth(rounds), cohort.caption), analyst
+        with deployment.running(ShiftedClock(now.timestamp() - time.time())):
+            rounds = _take_part(cohort, invitations, levels.tolist(), now.date(), progress)
+            analyst = Analyst.join(deployment.invite("analyst")[0], home=Path(folder, "analyst"))
+            yield analyst.query().with_truth(cohort.truth(rounds), cohort.caption), analyst
 
 
 def _all_rounds_open(study: Study) -> tuple[Study, dt.datetime]:

@@ -1,0 +1,140 @@
+import csv
+import datetime as dt
+import json
+import os
+import signal
+import subprocess
+import time
+import urllib.request
+from collections import Counter
+
+import numpy as np
+import psutil
+import pytest
+from click.testing import CliRunner
+
+from tests.helpers import VEILBAND, make_study, run, shared
+from veilband import VeilbandError
+from veilband.cli.demo import demo as command
+from veilband.lab import demo_client
+from veilband.lab.demo import demo
+from veilband.lab.demo_cohort import from_table, simulated
+from veilband.protocol import messages
+
+
+def misses(rows):
+    """The rows that are off by over 2.5 widths of their 95% interval: at least 5 standard errors.
+
+    With a clipped interval counted at half its width, the false-alarm rate is below 1e-6 a row.
+    """
+    return [row for row in rows if abs(row["unbiased"] - row["truth"]) > 2.5 * (row["high"] - row["low"])]
+
+
+def assert_near_the_truth(rows):
+    assert misses(rows) == []
+    shifted = [row | {"truth": row["truth"] + 3 * (row["high"] - row["low"])} for row in rows]
+    assert misses(shifted)
+
+
+def test_real_fitbit_days_go_through_all_four_parties(tmp_path):
+    study, data = shared("studies/lifesnaps.toml"), shared("data/lifesnaps_daily.csv")
+    done = run("demo", "--study", study, "--data", data, "--format", "json", "--html", tmp_path / "r.html")
+    document = json.loads(done.stdout)
+    assert (document["study"], document["reports"]) == ("lifesnaps", 7410)
+    rows = document["estimates"]
+    with data.open() as file:
+        genders = Counter(row["gender"].lower() for row in csv.DictReader(file))
+    truth = {row["category"]: row["truth"] for row in rows if row["attribute"] == "gender"}
+    assert truth["female"] == pytest.approx(genders["female"] / 7410)
+    assert_near_the_truth(rows)
+    # Were each of the 27 intervals to miss 5% of the time, 10 or more would miss once in 3 million runs.
+    assert sum(not row["low"] <= row["truth"] <= row["high"] for row in rows) < 10
+    assert "lifesnaps" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.parametrize(("year", "mechanism"), [(1999, "projection"), (2150, "subset")])
+def test_any_dates_and_budget_take_every_step_for_every_wearer(monkeypatch, year, mechanism):
+    paths, post = Counter(), demo_client._Connection.post
+    monkeypatch.setattr(
+        demo_client._Connection, "post", lambda to, request: paths.update([request.path]) or post(to, request)
+    )
+    rounds = {"every": "month", "start": f"{year}-01-01", "end": f"{year}-04-30", "per_device": 2}
+    study = make_study(epsilon=12.0, mechanism=mechanism, rounds=rounds, crosstabs=[["a0", "a1"]])
+    cohort = from_table(study, {"a0": [0, 0, 0, 1, 3] * 60, "a1": [1, 0, 1] * 100}, "Made up")
+    with demo(cohort, None, lambda done, total: None) as (result, analyst):
+        assert len(analyst.query(by="round").reported) == 4
+    assert result.reports == 300
+    assert [row["truth"] for row in result.rows()] == pytest.approx([0.6, 0.2, 0, 0.2, 1 / 3, 2 / 3])
+    assert_near_the_truth(result.rows() + result.crosstab_rows())
+    assert set(paths) == {messages.OFFERS, messages.ENROLMENTS, messages.TICKETS, messages.REPORTS}
+    assert min(paths.values()) >= 300
+
+
+def test_the_simulated_cohort_walks_more_as_the_weeks_pass():
+    cohort = simulated(4000, dt.date(2027, 3, 1))
+    first, last = (cohort.truth(np.full(4000, week))[0] for week in (0, 5))
+    assert last[3] > first[3] + 0.05
+
+
+def test_bad_input_is_refused_before_any_service_starts(tmp_path, monkeypatch):
+    monkeypatch.setattr("veilband.lab.demo.Deployment", None)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    for words in (["--study", "s"], ["--data", "d"], ["--weight", "1", "--mix", "1,1,1,1"]):
+        assert CliRunner().invoke(command, words).exit_code == 2
+    for words in (["--weight", "0.1"], ["--mix", "1,1"]):
+        assert isinstance(CliRunner().invoke(command, words).exception, VeilbandError)
+    with pytest.raises(VeilbandError, match="no rows"):
+        from_table(make_study(), {"a0": [], "a1": []}, "")
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start the demo, with a function that stops it as a terminal would and checks that nothing is left."""
+    started = []
+
+    def begin(*arguments):
+        process = subprocess.Popen(
+            [*VEILBAND, "demo", *arguments],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            cwd=tmp_path,
+            env=os.environ | {"TMPDIR": str(tmp_path)},
+            start_new_session=True,
+        )
+        started.append(process)
+
+        def stop(number):
+            services = psutil.Process(process.pid).children()
+            os.killpg(process.pid, number)
+            _, errors = process.communicate(timeout=120)
+            assert "Traceback" not in errors
+            assert len(services) == 2 and not any(each.is_running() for each in services)
+            assert list(tmp_path.iterdir()) == []
+
+        return process, stop
+
+    yield begin
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def test_ctrl_c_while_wearers_report_leaves_nothing_behind(start):
+    process, stop = start("--wearers", "20000")
+    while process.poll() is None and len(psutil.Process(process.pid).net_connections()) < 150:
+        time.sleep(0.05)
+    stop(signal.SIGINT)
+    assert process.returncode == 130
+
+
+def test_the_dashboard_keeps_the_labelled_cohort_running_until_told_to_stop(start):
+    process, stop = start("--wearers", "50", "--weight", "1", "--dashboard")
+    shown = ""
+    while not (line := process.stdout.readline()).startswith("http://127.0.0.1:"):
+        assert line, process.stderr.read()
+        shown += line
+    assert "Simulated cohort" in shown and "truth" in shown and "50 reports" in shown
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(line.strip(), timeout=60) as page:
+        assert b"Simulated cohort" in page.read()
+    stop(signal.SIGTERM)
