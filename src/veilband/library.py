@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from veilband.errors import ReportError, StudyError
 from veilband.privacy.entropy import Noise
+from veilband.privacy.plan import Plan
 from veilband.privacy.randomize import randomize_codes
 from veilband.privacy.reports import Reports, decode
 from veilband.results.result import Result
@@ -26,14 +27,17 @@ def randomize(study: Study, table: object, weights: object = 1.0) -> Reports:
     return randomize_codes(plan_for(study), levels, codes, Noise.fresh())
 
 
-def tally(study: Study, reports: Reports | Tally | Iterable[bytes]) -> Tally:
-    """The counts that the estimates need. Tallies add, so a large job can be done in parts."""
+def tally(study: Study, reports: Reports | Tally | Iterable[bytes], plan: bytes | None = None) -> Tally:
+    """The counts that the estimates need. Tallies add, so a large job can be done in parts.
+
+    For reports that were stored as bytes, `plan` is what `reports.plan.to_json()` gave when they were made.
+    """
     _checked(study)
     if not isinstance(reports, Reports | Tally):
         encoded = list(reports) if isinstance(reports, Iterable) else None
         if encoded is None or not all(isinstance(report, bytes) for report in encoded):
             raise ReportError("Give the reports that `randomize` returned, their bytes, or a tally.")
-        reports = decode(plan_for(study), encoded)
+        reports = decode(plan_for(study) if plan is None else Plan.from_json(plan), encoded)
     if reports.plan.study != study:
         raise ReportError(
             f"These reports were made for another study, or another version of {reports.plan.study.name!r}. "
