@@ -1,0 +1,167 @@
+"""`veilband collector`: checking, exporting and archiving the stored reports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from veilband.cli.output import PATH, example, format_option, note, progress, show
+from veilband.errors import needs_extra
+
+if TYPE_CHECKING:
+    from veilband.collector.holdings import Holdings, Round
+    from veilband.collector.recount import Advance
+
+_folder = click.argument("folder", metavar="DIR", type=PATH)
+_study = click.option("--study", metavar="NAME", help="Only this study. [default: all]")
+_archive = click.option(
+    "--archive", type=PATH, metavar="FOLDER", help="Where pruned rounds are. [default: DIR/collector/archive]"
+)
+
+
+@click.group(epilog=example("veilband collector recount deployment"))
+def collector() -> None:
+    """Check, export and archive the stored noisy reports.
+
+    DIR is the folder that `veilband init` wrote, or DIR/collector. The services may be running.
+    """
+
+
+@collector.command(
+    epilog=example(
+        "veilband collector recount deployment",
+        "veilband collector recount deployment --dask tls://dask.lan:8786",
+    )
+)
+@_folder
+@_study
+@_archive
+@click.option("--dask", metavar="ADDRESS", help="Count on the Dask cluster with this scheduler.")
+@click.option("--repair", "repairing", is_flag=True, help="Replace each tally that differs by the recount.")
+@format_option
+def recount(
+    folder: Path,
+    study: str | None,
+    archive: Path | None,
+    dask: str | None,
+    repairing: bool,
+    output_format: str,
+) -> None:
+    """Rebuild the tallies from the noisy reports, and compare.
+
+    Reads the database and the archive, and changes nothing without --repair. Exits with 1 if a round's
+    tally does not agree with its reports.
+    """
+    with _holdings(folder, archive, study) as holdings:
+        from veilband.collector import recount as counting
+
+        rounds = holdings.rounds()
+        with counting.dask_counter(dask) if dask else nullcontext(counting.count_here) as counter:
+            with _counting("Recounting", holdings, rounds) as advance:
+                findings = counting.recount(holdings, rounds, counter, advance)
+            for at, one in enumerate(rounds):
+                if repairing and findings[at].result == "differs":
+                    with _counting("Repairing", holdings, [one]) as advance:
+                        findings[at] = counting.repair(holdings, one, counter, advance)
+    results, total = {one.result for one in findings}, sum(one.reports for one in findings)
+    agree = results <= {"agrees", "repaired"}
+    document = {"agree": agree, "reports": total, "rounds": findings}
+    columns = ["study", "round", "source", "reports", "tallied", "result"]
+    show(output_format, document, [vars(one) for one in findings], columns)
+    for one, finding in zip(rounds, findings, strict=True):
+        if finding.damage:
+            note(f"In {one}: {finding.damage}")
+    if "differs" in results:
+        note("Some tallies differ from their reports. If no report was lost, run this again with --repair.")
+    if not agree:
+        raise click.exceptions.Exit(1)
+    note(f"The tallies {'now ' * ('repaired' in results)}agree with the stored reports ({total:,}).")
+
+
+@collector.command(
+    epilog=example(
+        "veilband collector export deployment",
+        "veilband collector export deployment --study sleep --output sleep.parquet",
+    )
+)
+@_folder
+@click.option("--output", "-o", type=PATH, default="reports.parquet", show_default=True, metavar="FILE")
+@_study
+@_archive
+def export(folder: Path, output: Path, study: str | None, archive: Path | None) -> None:
+    """Write the noisy reports to a Parquet file, and print its path.
+
+    The file holds each study's plan, so it alone gives the estimates. It holds no slot, and each round's
+    reports are in random order.
+    """
+    with _holdings(folder, archive, study) as holdings:
+        from veilband.collector import archive as archiving
+
+        rounds = holdings.rounds()
+        with _counting("Exporting", holdings, rounds) as advance:
+            count = archiving.export(holdings, rounds, output, advance)
+    note(f"Exported the noisy reports ({count:,}).")
+    click.echo(output.absolute())
+
+
+@collector.command(
+    epilog=example("veilband collector prune deployment --dry-run", "veilband collector prune deployment")
+)
+@_folder
+@_study
+@_archive
+@click.option("--dry-run", is_flag=True, help="Only list the rounds that would be pruned.")
+@format_option
+def prune(folder: Path, study: str | None, archive: Path | None, dry_run: bool, output_format: str) -> None:
+    """Move the reports of closed rounds to the archive.
+
+    A round is closed from the third day after its last grace day. Its reports are written to a Parquet
+    file, read back, checked against the tally, and only then deleted. Queries answer as before. If this is
+    interrupted, run it again.
+    """
+    from datetime import UTC, datetime
+
+    rows: list[dict[str, object]] = []
+    with _holdings(folder, archive, study) as holdings:
+        from veilband.collector import archive as archiving
+
+        rounds = archiving.prunable(holdings, datetime.now(UTC).date())
+        with _counting("Pruning", holdings, rounds) as advance:
+            for one in rounds:
+                file = None if dry_run else str(archiving.prune(holdings, one, advance))
+                name, count = one.study.plan.study.name, holdings.tallied([one])
+                rows.append({"study": name, "round": one.number, "reports": count, "file": file})
+    show(output_format, {"rounds": rows}, rows, ["study", "round", "reports", "file"])
+    if not rounds:
+        note("No closed round has reports in the database.")
+    elif not dry_run:
+        note(f"Back up {holdings.archive}: it now holds the only copy of these reports.")
+
+
+@contextmanager
+def _holdings(folder: Path, archive: Path | None, study: str | None) -> Iterator[Holdings]:
+    with needs_extra("server"):
+        from veilband.collector.holdings import Holdings
+        from veilband.service.database import Database
+        from veilband.service.settings import Folder
+
+    own = Folder.open(folder, "collector")
+    with Database(own) as database:
+        yield Holdings.of(database, archive or own.path / "archive", study)
+
+
+@contextmanager
+def _counting(label: str, holdings: Holdings, rounds: list[Round]) -> Iterator[Advance]:
+    done, total = 0, holdings.tallied(rounds)
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        update(done, max(done, total))
+
+    with progress(label) as update:
+        yield advance

@@ -1,0 +1,31 @@
+"""A collector's database filled by its own storage code, with no service running."""
+
+import secrets
+from contextlib import closing
+
+import numpy as np
+
+from veilband.collector.store import Arrival, store
+from veilband.collector.studies import store_study
+from veilband.privacy.entropy import Noise
+from veilband.privacy.randomize import randomize_codes
+from veilband.service.batches import Session
+from veilband.service.database import Database
+
+
+def noisy_reports(plan, count):
+    """Of made-up wearers, at every level."""
+    chance = np.random.default_rng(count)
+    levels = chance.integers(len(plan.study.levels), size=count, dtype=np.uint8)
+    codes = [chance.integers(size, size=count, dtype=np.uint16) for size in plan.study.sizes]
+    return randomize_codes(plan, levels, codes, Noise.fresh())
+
+
+def stock(folder, plan, number, reports, slots=None):
+    """Store encoded reports for a round, and give each one's outcome."""
+    slots = slots or [secrets.token_bytes(16) for _ in range(len(reports))]
+    with Database(folder) as database, closing(Session(database)) as session:
+        stored = store_study(database, plan.to_json())
+        return session.call(
+            store, [Arrival(stored, number, *pair) for pair in zip(slots, reports, strict=True)]
+        )
