@@ -200,7 +200,7 @@ def _show_levels(levels: Sequence[Mapping[str, float | str]], per_device: int) -
 
 
 def _warn_if_thin(overall: float, per_round: float) -> None:
-    from veilband.stats.sizing import THIN_MARGIN
+    from veilband.stats.estimates import THIN_MARGIN
 
     if per_round > THIN_MARGIN:
         where, more = ("", "") if overall > THIN_MARGIN else (" in a single round", "longer rounds, ")

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from veilband.results.wording import points, title
-from veilband.stats.estimates import Distribution
-from veilband.stats.sizing import THIN_MARGIN
+from veilband.stats.estimates import THIN_MARGIN, Distribution
 from veilband.text import listed
 
 LINK_FALSE_ALARMS = 0.01

@@ -2,6 +2,9 @@
 
 import msgspec
 
+THIN_MARGIN = 0.1
+"""Past this half-width of its intervals, an estimate says too little to act on."""
+
 
 class Share(msgspec.Struct, frozen=True):
     categories: tuple[str, ...]

@@ -15,9 +15,6 @@ from veilband.stats.chance import normal_reach
 from veilband.stats.variance import Floats, coverage_of
 from veilband.study import Study, limits
 
-THIN_MARGIN = 0.1
-"""Past this half-width, an estimate says too little to act on."""
-
 _WHOLE_RANGE = 0.5
 
 
