@@ -214,3 +214,11 @@ def test_a_study_is_named_only_when_there_are_several(world):
     device.leave(study=second.name)
     assert device.report(VALUES) == "sent"
     assert (len(world.stored(first)), len(world.stored(second))) == (1, 1)
+
+
+def test_the_cap_holds_when_another_study_is_joined_during_consent(world):
+    invitation, other = world.invite(world.study(epsilon=5.0)), world.study(epsilon=5.0)
+    with pytest.raises(VeilbandError, match="past its cap"):
+        world.join(invitation, consent=lambda terms: world.join(other))
+    assert Device(world.home).status().total == 5
+    assert world.join(invitation, cap=10).report(VALUES) == "sent"

@@ -10,7 +10,7 @@ from veilband.cli.plan import mix_option, parse_mix
 from veilband.cli.results import html_option, run_dashboard, show_result
 from veilband.errors import needs_extra
 
-_WEARERS = 12_000
+_WEARERS = 10_000
 _MOST_WEARERS = 1_000_000
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -213,19 +213,13 @@ def _show_outcomes(outcomes: Sequence[RoundOutcome], output_format: str) -> None
 
 
 def _show_status(found: Status, output_format: str) -> None:
-    from dataclasses import asdict, fields
+    import msgspec
 
     from veilband.device.status import StudyStatus, status_text
 
     if output_format == "table":
         click.echo(status_text(found))
         return
-    document = asdict(found, dict_factory=_with_floats)
-    rows = [row | {"due": " ".join(map(str, row["due"]))} for row in document["studies"]]
-    show(output_format, document, rows, [field.name for field in fields(StudyStatus)])
-
-
-def _with_floats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    from fractions import Fraction
-
-    return {key: float(value) if isinstance(value, Fraction) else value for key, value in pairs}
+    document = msgspec.to_builtins(found, enc_hook=float)
+    rows = [row | {"due": " ".join(row["due"])} for row in document["studies"]]
+    show(output_format, document, rows, StudyStatus.__struct_fields__)

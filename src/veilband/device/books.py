@@ -1,10 +1,11 @@
 """What a home has spent and promised, worked out from its events in exact fractions."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import lru_cache
 from typing import Literal, NamedTuple
+
+import msgspec
 
 DEFAULT_CAP = Fraction(8)
 
@@ -21,20 +22,18 @@ class StudyKey(NamedTuple):
     name: str
 
 
-@dataclass
-class Account:
+class Account(msgspec.Struct):
     """One study's standing. It outlasts leaving."""
 
     pin: str = ""
     spent: Fraction = _NOTHING
     total: Fraction = _NOTHING
     """What counts toward the cap: the total agreed to, or after leaving only what was spent."""
-    rounds: dict[int, Kind] = field(default_factory=dict)
+    rounds: dict[int, Kind] = msgspec.field(default_factory=dict)
     """The last event of each spent round. While that is the spend itself, the report is queued."""
 
 
-@dataclass(frozen=True)
-class Books:
+class Books(msgspec.Struct, frozen=True):
     cap: Fraction
     accounts: dict[StudyKey, Account]
 

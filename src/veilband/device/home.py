@@ -3,11 +3,10 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 from veilband.errors import VeilbandError
-from veilband.files import sync_folder
 
 FORMAT_VERSION = 1
 FILE_NAME = "ledger.sqlite"
@@ -74,17 +73,17 @@ def opened(folder: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
         ) from None
 
 
-@contextmanager
-def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+def transaction(connection: sqlite3.Connection) -> AbstractContextManager[object]:
     """All or nothing, with every other writer of the home kept waiting from the first read."""
     connection.execute("BEGIN IMMEDIATE")
-    with connection:
-        yield
+    return connection
 
 
 def _exists(path: Path, create: bool) -> bool:
     try:
         if create and not path.exists():
+            from veilband.files import sync_folder
+
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(0o600)
             sync_folder(path.parent)

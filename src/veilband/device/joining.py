@@ -1,20 +1,17 @@
 """Joining a study: look, reckon, ask the wearer, and only then use the invitation."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from fractions import Fraction
 from hashlib import sha256
 from typing import SupportsFloat
 
-from veilband.device.books import StudyKey
+from veilband.device.books import Books, StudyKey
 from veilband.device.ledger import Ledger, Membership
 from veilband.device.schedule import draw, rounds_left
 from veilband.device.terms import Terms, terms_for
 from veilband.errors import VeilbandError
 from veilband.protocol.exchanges import Exchange, enrol, read_offer
 from veilband.protocol.invitation import Invitation
-from veilband.protocol.messages import Offer
-from veilband.study import Study
 from veilband.text import quoted
 
 Weight = SupportsFloat | str
@@ -41,7 +38,8 @@ def join(
     offer = yield from read_offer(invitation, ledger.saved_credential(digest))
     study = invitation.plan_in(offer).study
     key, chosen = StudyKey(invitation.authority_url, study.name), study.level_for(weight)
-    terms, *_ = _reckon(ledger, invitation, offer, study, chosen, cap)
+    before = _position(ledger, key, cap)
+    terms = terms_for(invitation, offer, study, chosen, *before, ledger.today)
     if consent is not None and not consent(terms):
         raise VeilbandError("You did not agree, so the invitation was not used. It is still good.")
 
@@ -50,13 +48,18 @@ def join(
     yield from enrol(invitation, credential, terms.level)
 
     with ledger.transaction():
-        # Another process may have joined or reported meanwhile.
-        terms, candidates = _reckon(ledger, invitation, offer, study, terms.level, cap)
+        books, earlier = _position(ledger, key, cap)
+        if (books, earlier) != before:
+            # Another process has joined or reported meanwhile.
+            terms = terms_for(invitation, offer, study, terms.level, books, earlier, ledger.today)
+        # A member keeps its draw, so that a reissue cannot steer it to other rounds.
+        rounds = earlier.schedule if earlier else rounds_left(study, ledger.today)
+        spent = {*books.account(key).rounds, *offer.spent_rounds}
         member = Membership(
             key=key,
             plan_json=offer.plan,
             level=terms.level,
-            schedule=draw(candidates, terms.reports),
+            schedule=draw([number for number in rounds if number not in spent], terms.reports),
             participant=offer.participant,
             collector=offer.collector_url,
             ca=ca,
@@ -69,18 +72,10 @@ def join(
     return member
 
 
-def _reckon(
-    ledger: Ledger, invitation: Invitation, offer: Offer, study: Study, level: int, cap: Fraction | None
-) -> tuple[Terms, list[int]]:
-    """The terms as the ledger stands now, and the rounds to draw from. A member keeps its earlier draw."""
-    key = StudyKey(invitation.authority_url, study.name)
-    books, member = ledger.books(), ledger.memberships().get(key)
-    if cap is not None:
-        books = replace(books, cap=cap)
-    terms = terms_for(invitation, offer, study, level, books, member, ledger.today)
-    spent = {*books.account(key).rounds, *offer.spent_rounds}
-    rounds = member.schedule if member else rounds_left(study, ledger.today)
-    return terms, [number for number in rounds if number not in spent]
+def _position(ledger: Ledger, key: StudyKey, cap: Fraction | None) -> tuple[Books, Membership | None]:
+    """The books under the cap that is asked for, and the home's present membership of the study."""
+    books = ledger.books()
+    return books if cap is None else Books(cap, books.accounts), ledger.memberships().get(key)
 
 
 def _joined_already(ledger: Ledger, member: Membership, weight: Weight, cap: Fraction | None) -> Membership:

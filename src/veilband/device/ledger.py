@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from fractions import Fraction
-from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -14,14 +13,13 @@ from veilband.device.books import Books, Kind, StudyKey, figure, replay
 from veilband.device.home import transaction
 from veilband.errors import DataError, VeilbandError
 from veilband.privacy.plan import Plan
+from veilband.protocol.invitation import read_plan
 from veilband.protocol.messages import Secret, new_credential
 from veilband.study import Study
 from veilband.study.document import parse_fraction
 from veilband.text import quoted
 
 _OF_STUDY = "WHERE authority = ? AND study = ?"
-
-read_plan = lru_cache(maxsize=16)(Plan.from_json)
 
 
 class Membership(Secret, frozen=True):
@@ -62,7 +60,7 @@ class Ledger:
         self._execute = connection.execute
         self.today = today
 
-    def transaction(self) -> AbstractContextManager[None]:
+    def transaction(self) -> AbstractContextManager[object]:
         return transaction(self._connection)
 
     def books(self) -> Books:

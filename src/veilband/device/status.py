@@ -2,8 +2,9 @@
 
 import datetime as dt
 from collections import Counter
-from dataclasses import dataclass
 from fractions import Fraction
+
+import msgspec
 
 from veilband.device.books import Account, StudyKey, figure
 from veilband.device.ledger import Ledger, Membership
@@ -13,8 +14,7 @@ from veilband.text import printable
 _DATES_SHOWN = 5
 
 
-@dataclass(frozen=True)
-class StudyStatus:
+class StudyStatus(msgspec.Struct, frozen=True):
     study: str
     authority: str
     joined: bool
@@ -34,8 +34,7 @@ class StudyStatus:
     """The first day of each of those, if the study has rounds."""
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(msgspec.Struct, frozen=True):
     cap: Fraction
     spent: Fraction
     total: Fraction

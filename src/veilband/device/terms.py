@@ -1,8 +1,9 @@
 """The terms of joining a study: the device's own reckoning, which no server's word can raise."""
 
 import datetime as dt
-from dataclasses import dataclass
 from fractions import Fraction
+
+import msgspec
 
 from veilband.device.books import Account, Books, StudyKey, figure
 from veilband.device.consent import consent_text
@@ -15,8 +16,7 @@ from veilband.study import Study
 from veilband.text import quoted
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(msgspec.Struct, frozen=True):
     """What a wearer is asked to agree to. `text` says it in plain words."""
 
     study: Study
