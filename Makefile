@@ -21,14 +21,14 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 bench: .venv/dev .venv-peers/ready
-	$(BIN)/python benchmarks/library.py --peers $(PEERS)
-	$(BIN)/python benchmarks/services.py
-	$(BIN)/python benchmarks/demo.py
-	$(BIN)/python benchmarks/commands.py
-	$(BIN)/python benchmarks/exports.py
+	$(BIN)/python -m benchmarks.library --peers $(PEERS)
+	$(BIN)/python -m benchmarks.services
+	$(BIN)/python -m benchmarks.demo
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.exports
 
 accuracy: .venv/dev .venv-peers/ready
-	$(BIN)/python benchmarks/accuracy.py --peers $(PEERS)
+	$(BIN)/python -m benchmarks.accuracy --peers $(PEERS)
 
 .venv/all .venv/dev: pyproject.toml constraints.txt
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -1,19 +1,19 @@
 """Time `veilband read` on a generated Apple Health export, beside a bare lxml pass over the same file.
 
-python benchmarks/exports.py [--megabytes 1500] [--mix typical|shuffled|steps]
+python -m benchmarks.exports [--megabytes 1500] [--mix typical|shuffled|steps]
 """
 
 import argparse
 import datetime as dt
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
+
+from benchmarks.measuring import measure
 
 MIXES = {
     "typical": "a tenth of the records are steps, and they come type by type, as Apple writes them",
@@ -97,26 +97,14 @@ def _record(kind: str, device: str, start: str, end: str, value: object) -> str:
     )
 
 
-def measure(*arguments: str) -> tuple[float, float, bytes]:
-    """CPU seconds, peak megabytes and output of one Python process."""
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{arguments} failed")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return usage.ru_utime + usage.ru_stime, peak / 10**6, output
-
-
 def compare(megabytes: float, mix: str) -> dict[str, float]:
     """The figures for one generated export, after checking that it is read right."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "export.xml")
         truth = write_apple_export(path, megabytes, mix)
         size = path.stat().st_size / 10**6
-        bare, _, _ = measure("-c", _BARE_PASS, str(path))
-        ours, peak, output = measure("-m", "veilband", "read", str(path), "--format", "json")
+        _, bare, _, _ = measure("-c", _BARE_PASS, str(path))
+        _, ours, peak, output = measure("-m", "veilband", "read", str(path), "--format", "json")
     if {day["date"]: day["steps"] for day in json.loads(output)["days"]} != truth:
         sys.exit("The steps were misread.")
     return {"megabytes": size, "lxml_seconds": bare, "seconds": ours, "ratio": ours / bare, "peak_mb": peak}
