@@ -1,6 +1,6 @@
 """Time and peak memory of `recount`, `export` and `prune`, at two sizes.
 
-    python benchmarks/archive.py [--postgres URL] [--reports 500000 5000000]
+    python -m benchmarks.archive [--postgres URL] [--reports 500000 5000000]
 
 Each command runs in a process of its own on one closed round of a study with six attributes. The
 database is a scratch one, and is deleted. Exits with 1 if a command takes more than 500 MB.
@@ -8,17 +8,13 @@ database is a scratch one, and is deleted. Exits with 1 if a command takes more 
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-sys.path.insert(0, str(Path(__file__).parent.parent))
-
+from benchmarks.measuring import measure
 from tests.deployment import deployed
-from tests.helpers import VEILBAND, make_study
+from tests.helpers import make_study
 from tests.operations.stock import noisy_reports, stock
 from veilband.cli.output import show_table
 from veilband.stats.planner import plan_for
@@ -42,26 +38,22 @@ def fill(folder, count):
         stock(folder, PLAN, 0, noisy_reports(PLAN, len(slots)), slots)
 
 
-def measure(database, count):
-    with tempfile.TemporaryDirectory() as scratch:
-        with deployed(Path(scratch), PLAN.study, database, started=False) as services:
-            fill(services.folders["collector"], count)
-            for step, name in STEPS:
-                started = time.monotonic()
-                command = [*VEILBAND, "collector", name, scratch]
-                with subprocess.Popen(command, cwd=scratch, stdout=subprocess.DEVNULL) as process:
-                    _, status, usage = os.wait4(process.pid, 0)
-                assert status == 0, f"{step} failed"
-                seconds = usage.ru_utime + usage.ru_stime
-                yield {
-                    "database": database,
-                    "reports": count,
-                    "command": step,
-                    "seconds": time.monotonic() - started,
-                    "CPU seconds": seconds,
-                    "CPU µs a report": 1e6 * seconds / count,
-                    "peak MB": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6,
-                }
+def costs(database, count):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        deployed(Path(scratch), PLAN.study, database, started=False) as services,
+    ):
+        fill(services.folders["collector"], count)
+        for step, name in STEPS:
+            cost = measure("-m", "veilband", "collector", name, scratch, cwd=scratch)
+            yield {
+                "database": database,
+                "reports": count,
+                "command": step,
+                "seconds": cost.wall_seconds,
+                "CPU µs a report": 1e6 * cost.cpu_seconds / count,
+                "peak MB": cost.peak_mb,
+            }
 
 
 def main():
@@ -72,7 +64,7 @@ def main():
     if options.postgres:
         os.environ["VEILBAND_TEST_POSTGRES"] = options.postgres
     database = "postgres" if options.postgres else "sqlite"
-    rows = [row for count in options.reports for row in measure(database, count)]
+    rows = [row for count in options.reports for row in costs(database, count)]
     show_table(rows, list(rows[0]))
     sys.exit(any(row["peak MB"] > MOST_MEGABYTES for row in rows))
 
