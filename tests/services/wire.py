@@ -1,6 +1,8 @@
 """The protocol spoken by hand, so that a test can get any step wrong."""
 
 import http.client
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -118,3 +120,21 @@ def join(text, level=0):
     return Member(
         text, credential, enrolment.participant, plan, level, invitation.authority_url, offer.collector_url
     )
+
+
+def stored(services):
+    """All the reports and tallies in the collector's database."""
+    return [sorted(services.sql("collector", f"SELECT * FROM {table}")) for table in ("reports", "tallies")]
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def together(job, items):
+    """The results of a job on each item, many at once."""
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(job, items))

@@ -139,8 +139,7 @@ class Database:
         with self.reading() as connection:
             version = self._version(connection, known)
         if self.embedded:
-            with self.failures(), self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            self._use_write_ahead_log()
         if version == known[-1]:
             return
         # Imported only when there is work for it, since it doubles a service's start-up time.
@@ -156,6 +155,16 @@ class Database:
             config.set_main_option("path_separator", "newline")
             config.set_main_option("version_locations", str(scripts).replace("%", "%%"))
             command.upgrade(config, "head")
+
+    def _use_write_ahead_log(self) -> None:
+        with self.failures(), self.engine.connect() as connection:
+            try:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            except DBAPIError:
+                # Of two processes that switch at once, SQLite fails one without waiting for the other.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                connection.rollback()
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
     def _version(self, connection: sa.Connection, known: list[str]) -> str | None:
         tables = sa.inspect(connection).get_table_names()

@@ -11,8 +11,8 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _CROWD = range(3, 48)
-_PAUSE_SECONDS = 0.001
-_MOST_PAUSES = 6
+_PAUSE_SECONDS = 0.002
+_MOST_PAUSES = 8
 
 
 class Grouper(Generic[_Item, _Result]):

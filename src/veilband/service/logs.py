@@ -17,7 +17,7 @@ def log(event: str, level: int = logging.INFO, **fields: object) -> None:
 
 def start_logging(party: str, level: int) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Lines(party))
+    handler.setFormatter(Lines(party))
     handler.addFilter(_Repeats())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
@@ -43,7 +43,7 @@ class _Repeats(logging.Filter):
         return True
 
 
-class _Lines(logging.Formatter):
+class Lines(logging.Formatter):
     def __init__(self, party: str) -> None:
         self._party = party
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 import uvicorn
 
+from veilband.service.connections import Connection, allow_many_connections, drop_stalled
 from veilband.service.logs import log
 from veilband.service.network import Peers, server_context
 from veilband.service.processes import SHUTDOWN_SECONDS
@@ -33,6 +34,7 @@ def run_worker(
 ) -> None:
     """Serve until SIGINT or SIGTERM, then finish the requests that are under way."""
     peers, tls = Peers(folder), server_context(folder)
+    allow_many_connections()
 
     async def serve() -> None:
         service = make_service()
@@ -40,6 +42,7 @@ def run_worker(
         config = uvicorn.Config(
             application,
             interface="asgi3",
+            http=Connection,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -54,7 +57,11 @@ def run_worker(
         config.ssl = tls
         server = _Server(config)
         chore_seconds = min(CHORE_SECONDS, max(folder.settings.key_lifetime, 1))
-        background = asyncio.gather(application.keep_time(), application.keep_house(chore_seconds))
+        background = asyncio.gather(
+            application.keep_time(),
+            application.keep_house(chore_seconds),
+            drop_stalled(server.server_state.connections),
+        )
         # Requests free their objects by themselves, so collecting often only costs time.
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)

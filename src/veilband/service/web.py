@@ -176,6 +176,8 @@ class Application:
             self._publish()
             return self._service.metrics.page(), [(b"content-type", CONTENT_TYPE_LATEST.encode())]
         if scope["path"] == "/readyz":
+            if self._requests > MOST_REQUESTS:
+                raise Refused(problems.BUSY)
             await self._service.check_ready()
         return _HEALTHY, _JSON
 
