@@ -1,6 +1,6 @@
 """What a wearer costs in `veilband demo`, in empty HTTP round trips measured in the same run.
 
-    python benchmarks/demo.py --study ../shared/studies/brfss.toml --data ../shared/data/brfss_2000.csv
+    python -m benchmarks.demo --study ../shared/studies/brfss.toml --data ../shared/data/brfss_2000.csv
 
 The demo's time is the whole command's wall time, start-up included, over its wearers. Each wearer makes four
 requests: offer, enrolment, ticket and upload. The empty server is Starlette on uvicorn.
@@ -10,16 +10,11 @@ import argparse
 import http.client
 import json
 import statistics
-import subprocess
-import sys
 import time
-from pathlib import Path
 from urllib.parse import urlsplit
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
-
+from benchmarks.measuring import measure
 from benchmarks.services import empty_server
-from tests.helpers import VEILBAND
 from veilband.cli.output import show_table
 from veilband.lab.demo_client import LANES, run_together
 from veilband.protocol.exchanges import Request
@@ -69,15 +64,13 @@ def main():
     with empty_server() as (url, _):
         one_at_a_time(url, 100)
         before = {name: round_trips(client, url, options.requests) for name, client in clients.items()}
-        started = time.perf_counter()
-        done = subprocess.run(
-            [*VEILBAND, "demo", *files, "--format=json"], stdout=subprocess.PIPE, check=True
-        )
-        seconds = time.perf_counter() - started
+        cost = measure("-m", "veilband", "demo", *files, "--format=json")
         after = {name: round_trips(client, url, options.requests) for name, client in clients.items()}
-    wearers = json.loads(done.stdout)["reports"]
-    each = 1e6 * seconds / wearers
-    print(f"{wearers:,} wearers in {seconds:.1f} s: {each:.0f} µs each\n")
+    wearers = json.loads(cost.output)["reports"]
+    each, cpu = (1e6 * seconds / wearers for seconds in (cost.wall_seconds, cost.cpu_seconds))
+    print(
+        f"{wearers:,} wearers in {cost.wall_seconds:.1f} s: {each:.0f} µs each, {cpu:.0f} µs of CPU in all\n"
+    )
     trips = {name: statistics.median(before[name] + after[name]) for name in clients}
     rows = [{"empty round trip": name, "µs": trip, "a wearer": each / trip} for name, trip in trips.items()]
     show_table(rows, list(rows[0]))

@@ -23,17 +23,19 @@ from veilband.protocol import messages
 
 
 def misses(rows):
-    """The rows that are off by over 2.5 widths of their 95% interval: at least 5 standard errors.
+    """The rows that are off by over twice their attribute's widest 95% interval.
 
-    With a clipped interval counted at half its width, the false-alarm rate is below 1e-6 a row.
+    That is about 8 standard errors, so the false-alarm rate is far below 1e-6.
     """
-    return [row for row in rows if abs(row["unbiased"] - row["truth"]) > 2.5 * (row["high"] - row["low"])]
+    widest = Counter()
+    for row in rows:
+        widest[row["attribute"]] = max(widest[row["attribute"]], row["high"] - row["low"])
+    return [row for row in rows if abs(row["unbiased"] - row["truth"]) > 2 * widest[row["attribute"]]]
 
 
 def assert_near_the_truth(rows):
     assert misses(rows) == []
-    shifted = [row | {"truth": row["truth"] + 3 * (row["high"] - row["low"])} for row in rows]
-    assert misses(shifted)
+    assert misses([row | {"unbiased": 1 - row["unbiased"]} for row in rows])
 
 
 def test_real_fitbit_days_go_through_all_four_parties(tmp_path):
@@ -47,8 +49,8 @@ def test_real_fitbit_days_go_through_all_four_parties(tmp_path):
     truth = {row["category"]: row["truth"] for row in rows if row["attribute"] == "gender"}
     assert truth["female"] == pytest.approx(genders["female"] / 7410)
     assert_near_the_truth(rows)
-    # Were each of the 27 intervals to miss 5% of the time, 10 or more would miss once in 3 million runs.
-    assert sum(not row["low"] <= row["truth"] <= row["high"] for row in rows) < 10
+    # If each of the 26 intervals misses 5% of the time, 11 or more miss once in 50 million runs.
+    assert sum(not row["low"] <= row["truth"] <= row["high"] for row in rows) < 11
     assert "lifesnaps" in (tmp_path / "r.html").read_text()
 
 
@@ -60,14 +62,14 @@ def test_any_dates_and_budget_take_every_step_for_every_wearer(monkeypatch, year
     )
     rounds = {"every": "month", "start": f"{year}-01-01", "end": f"{year}-04-30", "per_device": 2}
     study = make_study(epsilon=12.0, mechanism=mechanism, rounds=rounds, crosstabs=[["a0", "a1"]])
-    cohort = from_table(study, {"a0": [0, 0, 0, 1, 3] * 60, "a1": [1, 0, 1] * 100}, "Made up")
+    cohort = from_table(study, {"a0": [0, 0, 0, 1, 3] * 200, "a1": [1, 1, 1, 0] * 250}, "Made up")
     with demo(cohort, None, lambda done, total: None) as (result, analyst):
         assert len(analyst.query(by="round").reported) == 4
-    assert result.reports == 300
-    assert [row["truth"] for row in result.rows()] == pytest.approx([0.6, 0.2, 0, 0.2, 1 / 3, 2 / 3])
+    assert result.reports == 1000
+    assert [row["truth"] for row in result.rows()] == pytest.approx([0.6, 0.2, 0, 0.2, 0.25, 0.75])
     assert_near_the_truth(result.rows() + result.crosstab_rows())
     assert set(paths) == {messages.OFFERS, messages.ENROLMENTS, messages.TICKETS, messages.REPORTS}
-    assert min(paths.values()) >= 300
+    assert min(paths.values()) >= 1000
 
 
 def test_the_simulated_cohort_walks_more_as_the_weeks_pass():

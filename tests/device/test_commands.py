@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from msgspec.structs import replace as changed
 
 from tests.deployment import deployed
-from tests.device.world import VALUES, World, write_export
+from tests.device.world import VALUES, World, day, write_export
 from tests.helpers import VEILBAND, run
 from veilband.cli.device import device
 from veilband.deployment import free_url
@@ -39,7 +39,7 @@ def test_a_wearers_commands_on_a_bare_install(world):
     joined = run_without(EXTRAS, "device", "join", world.invite(study), "--weight", "3/4", "--yes", *home)
     assert "One report: ε = 1.5" in joined
     reported = run_without(EXTRAS, "device", "report", export, "--set", "gender=Male", *home)
-    assert reported == f"{study.name}: sent.\n"
+    assert reported.startswith(f"{study.name}: sent. The export was made on {day(-4999)}")
     light = f"{EXTRAS} numpy cryptography rich lxml ssl"
     assert "ε = 1.5 of 1.5" in run_without(light, "device", "status", *home)
     assert "report" in run_without(light, "device", "--help")

@@ -81,8 +81,9 @@ def demo(
         shares = [float(level == study.level_for(weight)) for level in range(len(study.levels))]
 
     # However the demo is told to stop, it stops its services and removes their folder.
-    for name in ("SIGTERM", "SIGHUP"):
-        signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     note(
         f"{cohort.caption}: {len(cohort):,} wearers join and report, through a real authority and collector."
     )

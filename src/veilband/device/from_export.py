@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Sequence
+from dataclasses import replace
 
 from veilband.device.feed import Feed
 from veilband.device.ledger import Ledger, Membership
@@ -36,7 +37,8 @@ def report_days(
                 found = outcome_of(member, number, Outcome.NOT_DUE, reason)
         idle.append(found)
     if delivered := (yield from deliver(ledger, member, None if date is None else numbers)):
-        return delivered
+        source = f"The export was made on {horizon}, and any earlier day that it lacks has no value."
+        return [replace(each, reason=each.reason or source) for each in delivered]
     return [next((found for found in idle if found.outcome is Outcome.NOT_DUE), idle[-1])]
 
 

@@ -76,8 +76,13 @@ class _Connection(asyncio.Protocol):
         bearer = f"Authorization: Bearer {request.credential}\r\n" if request.credential else ""
         head = f"POST {request.path} {self._headers}{bearer}Content-Length: {len(request.body)}\r\n\r\n"
         self._reply, self._body = self._loop.create_future(), b""
-        self.transport.write(head.encode() + request.body)
+        # Held until the other lanes have had their turn: the services serve a burst for less than a trickle.
+        self._loop.call_soon(self._write, head.encode() + request.body)
         return self._reply
+
+    def _write(self, data: bytes) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(data)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
