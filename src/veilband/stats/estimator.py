@@ -49,7 +49,7 @@ def _distributions(
 ) -> Iterator[Distribution]:
     """The target's distribution in the whole population, then those within groups."""
     reading, estimate = points.reading(target), points.shares(target)
-    spread = spread_of(reading.levels, estimate, assume_independent) if reading else None
+    spread = spread_of(reading.levels, assume_independent) if reading else None
     answers = reading.levels.answers if reading else 0
     members = [study.attributes[position] for position in target]
     cells = np.arange(len(estimate))

@@ -10,6 +10,8 @@ from veilband.stats.variance import Floats, category_variance
 
 Cells = NDArray[np.intp]
 
+_CLEAR_DEPARTURE = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Spread:
@@ -17,23 +19,28 @@ class Spread:
 
     centre: Floats
     terms: Floats
-    inflation: Floats
+    inflation: Floats | float
     """Each category's variance, over what it would be if all levels had the same shares."""
 
 
-def spread_of(levels: Levels, estimate: Floats, assume_independent: bool) -> Spread:
+def spread_of(levels: Levels, assume_independent: bool) -> Spread:
     weights = levels.by_precision if assume_independent else levels.by_size
-    centre, terms = weights @ levels.shares, levels.pooled_terms(weights)
-    if assume_independent or len(weights) == 1:
-        return Spread(centre, terms, np.ones(len(centre)))
-    # A level's own share counts as far as its noise is small beside the share itself.
-    alike = (levels.answers * estimate + levels.pilot) / (levels.answers + 1)
-    scale = (alike * (1 - alike)) ** 2
-    variances = category_variance(levels.terms, alike)
-    own = (alike + (levels.shares - alike) * scale / (scale + variances)).clip(0, 1)
-    within = (weights * weights) @ (category_variance(levels.terms, own) - variances)
-    between = weights @ (own - alike) ** 2 / levels.wearers
-    return Spread(centre, terms, np.maximum(1 + (within + between) / category_variance(terms, alike), 0.0))
+    centre, terms, pilot = weights @ levels.shares, levels.pooled_terms(weights), levels.pilot
+    if assume_independent:
+        return Spread(centre, terms, 1.0)
+    # A level's own share counts only where it clearly departs. Chance departures come with the largest
+    # errors, and would narrow just the intervals that need their width.
+    variances, departures = category_variance(levels.terms, pilot), levels.shares - pilot
+    noise, squares = _CLEAR_DEPARTURE**2 * variances, departures * departures
+    if not (squares > noise).any():
+        return Spread(centre, terms, 1.0)
+    own = (pilot + departures * (1 - noise / np.maximum(squares, noise))).clip(0, 1)
+    overall = weights @ own
+    within = (weights * weights) @ (
+        category_variance(levels.terms, own) - category_variance(levels.terms, overall)
+    )
+    between = weights @ (own - overall) ** 2 / levels.wearers
+    return Spread(centre, terms, np.maximum(1 + (within + between) / category_variance(terms, overall), 0.0))
 
 
 def bounds(spread: Spread, groups: Cells, reach: float) -> tuple[Floats, Floats]:
@@ -48,7 +55,9 @@ def bounds(spread: Spread, groups: Cells, reach: float) -> tuple[Floats, Floats]
     group = cell.sum(axis=1, keepdims=True)
     sampled = b * group.clip(0, 1)
     shared = (b - c) * even**2 - a * even
-    squared = reach**2 * spread.inflation[groups]
+    squared = reach**2 * (
+        spread.inflation if isinstance(spread.inflation, float) else spread.inflation[groups]
+    )
     square = group * group - squared * (a * members + shared * members**2 - sampled)
     linear = cell * group - squared * (a + shared * members - sampled / 2)
     constant = cell * cell - squared * (a + shared)

@@ -43,7 +43,7 @@ class Levels:
             # the squared shares, which the noise and the distortion itself inflate.
             shares, directions = weights @ self.shares, len(self.pilot) - 1
             squares = (shares @ shares - directions * terms[0]) / (1 + directions / self.matrix_rows)
-            terms[0] += min(1.0, max(squares, self.pilot @ self.pilot)) / self.matrix_rows
+            terms[0] += min(1.0, max(squares, 1 / len(shares))) / self.matrix_rows
         return terms
 
 

@@ -63,10 +63,10 @@ def link_of(levels: Levels, patterns: Floats, shares: Floats) -> Link:
     all_moves = kept * seen
     all_fits = ((all_moves * seen - np.log1p(sizes)).sum(axis=2) + np.log1p(sizes.mean(axis=2))) / 2
 
-    # The more categories there are, the likelier that a link is in one. With two it is the same thing.
-    top = max(one_fits.max(), all_fits.max()) if categories > 2 else all_fits.max()
-    one_odds = np.exp(one_fits - top) * (_SIZE_CHANCES * (categories - 2) / categories**2)
-    all_odds = np.exp(all_fits - top)[..., None] * (_SIZE_CHANCES * 2 / categories)
+    # The more categories there are, the likelier that a link is in only one.
+    in_all, top = 2 / max(categories, 3), max(one_fits.max(), all_fits.max())
+    one_odds = np.exp(one_fits - top) * (_SIZE_CHANCES * ((1 - in_all) / categories))
+    all_odds = np.exp(all_fits - top)[..., None] * (_SIZE_CHANCES * in_all)
     odds = one_odds.sum() + all_odds.sum()
     evidence = float(top + np.log(odds / (len(patterns) * _ODDS_OF_NONE)))
     moves = (one_odds * one_moves + all_odds * all_moves).sum(axis=1)

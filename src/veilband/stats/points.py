@@ -7,12 +7,13 @@ import numpy as np
 
 from veilband.stats.levels import Levels, levels_of
 from veilband.stats.link import Link, carried_over, link_of, patterns_of, pooled
-from veilband.stats.simplex import product, raked, shrunk_shares, smoothed
+from veilband.stats.simplex import product, raked, shrunk_shares, trend
 from veilband.stats.tally import Tally
 from veilband.stats.variance import Floats, coverage_of, mean_variance
 from veilband.study.study import Group
 
 _CLEAR_EVIDENCE = 3.0
+_FEWEST_SMOOTH_BANDS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +56,11 @@ class Points:
         point = self._pooled(target, reading)
         variance = float(mean_variance(levels.pooled_terms(levels.by_precision), levels.pilot))
         if margins:
-            return raked(shrunk_shares(point, centre, variance), margins, 1 / (levels.answers + 1000))
-        if edges := self._study.attributes[target[0]].edges:
-            point[: len(edges) + 1] = smoothed(point[: len(edges) + 1], variance)
-        return shrunk_shares(point, centre, variance)
+            return raked(shrunk_shares(point, centre, 0, variance), margins, 1 / (levels.answers + 1000))
+        if (bands := len(self._study.attributes[target[0]].edges) + 1) < _FEWEST_SMOOTH_BANDS:
+            return shrunk_shares(point, centre, 0, variance)
+        smooth, waves = trend(point[:bands], variance)
+        return shrunk_shares(point, np.concatenate([smooth, point[bands:]]), waves + cells - bands, variance)
 
     def _pooled(self, target: Group, reading: Reading) -> Floats:
         levels = reading.levels

@@ -7,8 +7,7 @@ import numpy as np
 
 from veilband.stats.variance import Floats
 
-_STRENGTHS = np.linspace(0, 1, 5)[:, None]
-_SMOOTH_WAVES = 4
+_STRENGTHS = np.linspace(0, 1, 5)
 _RAKINGS = 50
 
 
@@ -20,33 +19,33 @@ def nearest_shares(points: Floats) -> Floats:
     return shares
 
 
-def shrunk_shares(point: Floats, centre: Floats | float, variance: float) -> Floats:
+def shrunk_shares(point: Floats, centre: Floats, fitted: int, variance: float) -> Floats:
     """Shares near a point whose every direction has this variance, drawn toward a centre if that helps.
 
-    Projection alone suits a few large shares, and James-Stein suits shares near the centre.
-    Stein's estimate of the error picks among the steps between them.
+    `fitted` counts the directions in which the centre follows the point. Projection alone suits a few
+    large shares, and James-Stein suits shares near the centre: Stein's estimate of the error picks a
+    step between them.
     """
-    away = point - centre
-    pull = _james_stein(len(point) - 1, variance, float(away @ away)) * _STRENGTHS
-    if not pull[-1, 0]:
+    away, spent = point - centre, fitted + 3
+    if (noise := (len(point) - spent) * variance) <= 0:
         return nearest_shares(point)
-    options = nearest_shares(point - pull * away)
-    freedom = (1 - pull[:, 0]) * np.maximum((options > 0).sum(axis=1) - 3, 0)
+    pulls = noise / max(noise, float(away @ away)) * _STRENGTHS
+    options = nearest_shares(point - pulls[:, None] * away)
+    freedom = (1 - pulls) * np.maximum((options > 0).sum(axis=1) - spent, 0)
     best: Floats = options[(((options - point) ** 2).sum(axis=1) + 2 * variance * freedom).argmin()]
     return best
 
 
-def smoothed(bands: Floats, variance: float) -> Floats:
-    """Ordered bands with each octave of their cosine series shrunk on its own, so ripples of noise go."""
-    count, start = len(bands), _SMOOTH_WAVES
-    if count < 2 * start:
-        return bands
-    waves = np.fft.rfft(np.concatenate([bands, bands[::-1]]))
-    while start < count:
-        octave = waves[start : min(2 * start, count)]
-        octave *= 1 - _james_stein(len(octave), variance, np.vdot(octave, octave).real / count)
-        start *= 2
-    return np.fft.irfft(waves)[:count]
+def trend(bands: Floats, variance: float) -> tuple[Floats, int]:
+    """The slow waves of ordered bands' cosine series, as many as stand out from the noise, and how many."""
+    count = len(bands)
+    waves = np.fft.rfft(np.concatenate([bands, bands[::-1]]))[:count]
+    power = abs(waves[1:]) ** 2 / (2 * count * variance)
+    kept = np.arange(count - 1)
+    left, left_power = count - 1 - kept, power[::-1].cumsum()[::-1]
+    # The error of James-Stein on the waves left, and of the waves kept: twice over, since they were chosen.
+    fitted = int((left * (1 - left / np.maximum(left, left_power)) + 2 * kept).argmin())
+    return np.fft.irfft(waves[: fitted + 1], 2 * count)[:count], fitted
 
 
 def product(margins: Sequence[Floats]) -> Floats:
@@ -67,9 +66,3 @@ def raked(cells: Floats, margins: Sequence[Floats], floor: float) -> Floats:
         if miss < floor:
             break
     return table.reshape(-1)
-
-
-def _james_stein(directions: int, variance: float, squared_length: float) -> float:
-    """The part of a vector to take away."""
-    noise = max(directions - 2, 0) * variance
-    return noise / max(noise, squared_length) if noise else 0.0

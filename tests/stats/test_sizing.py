@@ -1,0 +1,105 @@
+import json
+
+import numpy as np
+import pytest
+
+from tests.helpers import make_study, run
+from tests.stats.trials import draw, figures, reports_of
+from veilband import Study, VeilbandError
+from veilband.cli.plan import note_sizing, parse_mix
+from veilband.stats.estimator import estimate_tally
+from veilband.stats.planner import plan_for
+from veilband.stats.sizing import margins, participants_needed
+from veilband.stats.tally import Tally
+
+ROUNDS = {"every": "day", "start": "2027-03-01", "end": "2027-03-08", "per_device": 4}
+STUDY = """
+name = "walk"
+epsilon = 2
+levels = [1]
+[[attributes]]
+name = "steps"
+edges = [5000, 10000]
+[[attributes]]
+name = "=1+1"
+categories = ["a", "b"]
+"""
+
+
+@pytest.mark.parametrize("independent", [False, True])
+@pytest.mark.parametrize(
+    "keys",
+    [{"epsilon": 2}, {"epsilon": 9}, {"mechanism": "projection"}, {"mechanism": "projection", "rows": 900}],
+)
+def test_margins_match_the_intervals_of_a_real_run(keys, independent):
+    study = make_study((4, 3, 2), levels=["2/3", 1], crosstabs=[["a1", "a2"]], rounds=ROUNDS, **keys)
+    rng, mix, people = np.random.default_rng(0), [0.2, 0.3, 0.5], 80_000
+    codes, levels = draw(rng, np.full((4, 3, 2), 1 / 24), people), rng.choice(3, people, p=mix)
+    rounds = [Tally.of(reports_of(rng, study, codes, levels)) for _ in range(4)]
+    half = Tally.of(reports_of(rng, study, [column[::2] for column in codes], levels[::2]))
+    planned = margins(plan_for(study), people, mix, confidence=0.9, assume_independent=independent)
+    for tally, pooled, name in (sum(rounds), 8, "overall"), (half, 1, "per_round"):
+        found = estimate_tally(tally, rounds_pooled=pooled, confidence=0.9, assume_independent=independent)
+        widths = [
+            np.ptp(figures([each])[2:], axis=0).mean() / 2 for each in found.attributes + found.crosstabs
+        ]
+        assert widths == pytest.approx([getattr(each, name) for each in planned], rel=0.05)
+
+
+def test_the_participants_needed_are_the_fewest_that_reach_the_margin():
+    plan = plan_for(make_study((5, 2), rounds=ROUNDS))
+    need = participants_needed(plan, 0.02)[0]
+    assert margins(plan, need.overall)[0].overall <= 0.02 < margins(plan, need.overall - 1)[0].overall
+    assert margins(plan, need.per_round)[0].per_round <= 0.02 < margins(plan, need.per_round - 1)[0].per_round
+
+
+def test_no_number_of_people_undoes_a_projection_with_few_rows():
+    plan = plan_for(make_study(mechanism="projection", rows=16))
+    assert {(need.overall, need.per_round) for need in participants_needed(plan, 0.02)} == {(None, None)}
+
+
+@pytest.mark.parametrize(
+    ("function", "amount", "mix"),
+    [(margins, amount, None) for amount in (0, -1, 10**11, np.nan)]
+    + [(participants_needed, amount, None) for amount in (0, 3, np.nan)]
+    + [(margins, 10, mix) for mix in ([], [1], [0, 0], [2, -1], [1, np.nan], [1e308, 1e308])],
+)
+def test_bad_input_is_refused(function, amount, mix):
+    with pytest.raises(VeilbandError):
+        function(plan_for(make_study(levels=[1])), amount, mix)
+
+
+def test_a_mix_is_numbers_or_weights_with_numbers():
+    study = make_study(levels=["3/4", 1])
+    assert parse_mix(study, "1, 2,3") == [1, 2, 3]
+    assert parse_mix(study, "1/2=30%, 1=60%,0.7=10") == [40, 0, 60]
+    for text in "", "a,b,c", "1=x", "2=1", "1,1=2":
+        with pytest.raises(VeilbandError):
+            parse_mix(study, text)
+
+
+def test_init_is_told_the_margins_and_warned_of_wide_ones(capsys):
+    def said(**keys):
+        note_sizing(plan_for(make_study(**keys)))
+        return capsys.readouterr().err
+
+    assert said() == ""
+    assert "points for a0" in said(expected_users=10**6)
+    assert "Warning" not in said(expected_users=10**6)
+    assert "margins are wider than ±10 points" in said(expected_users=100)
+    assert "in a single round" in said(expected_users=2000, rounds=ROUNDS | {"per_device": 1})
+
+
+def test_the_command_prints_each_format(tmp_path):
+    (file := tmp_path / "study.toml").write_text(STUDY)
+    document = json.loads(
+        run("plan", file, "--participants", 5000, "--mix", "1=1", "--format", "json").stdout
+    )
+    expected = margins(plan_for(Study.load(file)), 5000, [0, 1])
+    assert [row["margin"] for row in document["attributes"]] == [each.overall for each in expected]
+    assert document["levels"][0]["best_guess"] == pytest.approx(np.e / (1 + np.e))
+    table = run("plan", file, "--participants", 50)
+    assert "right guesses" in table.stdout
+    assert "Warning" in table.stderr
+    assert "\n'=1+1," in run("plan", file, "--format", "csv").stdout
+    assert "0.03 for ±3 points" in run("plan", file, "--margin", 3, status=1).stderr
