@@ -27,6 +27,7 @@ from veilband.stats.tally import Tally
 HERE = Path(__file__).parent
 REAL = {"brfss": "brfss_2000.csv", "lifesnaps": "lifesnaps_daily.csv"}
 OUR_RUNS = 3
+PARTS = np.geomspace(0.08, 0.6, 6)
 rng = np.random.default_rng(0)
 
 
@@ -37,6 +38,16 @@ def independent(levels, codes):
 def hiding(position, category, part=0.5):
     """Some of the people in one category move to the strictest level."""
     return lambda levels, codes: levels * ~((codes[position] == category) & (rng.random(len(levels)) < part))
+
+
+def opposed(part):
+    """Some of the first category move to the strictest level, and some of the second leave it."""
+
+    def link(levels, codes):
+        leaving = (codes[0] == 1) & (rng.random(len(levels)) < 2 * part)
+        return np.where(leaving, levels.clip(1), hiding(0, 0, part)(levels, codes))
+
+    return link
 
 
 def graded(levels, codes):
@@ -163,7 +174,7 @@ def compare(scenarios, python, trials):
 
 def intervals(folder, trials):
     """Over a study's attributes and both kinds of weights: the least coverage, and the extremes of width."""
-    heading("mechanism", "people", "ε", "least coverage", "most width over need", "width over plan")
+    heading("mechanism", "people", "ε", "mean coverage", "least", "most width over need", "width over plan")
     studies = list(real(folder))
     for mechanism, count, epsilon in product(("subset", "projection"), (500, 20_000), (1, 4, 8)):
         coverage, widths, planned = [], [], []
@@ -181,34 +192,35 @@ def intervals(folder, trials):
                     half / study.sizes / [each.overall for each in margins(plan_for(study), count)]
                 )
         against_plan = f"{min(planned):.2f} to {max(planned):.2f}"
-        row(mechanism, f"{count:,}", epsilon, f"{min(coverage):.1%}", max(widths), against_plan)
+        row(
+            mechanism,
+            f"{count:,}",
+            epsilon,
+            f"{np.mean(coverage):.1%}",
+            f"{min(coverage):.1%}",
+            max(widths),
+            against_plan,
+        )
+
+
+def over_unbiased(study, link, trials):
+    """Our error over the unbiased estimate's, on the first attribute of a population with even shares."""
+    population, total = [np.arange(60, dtype=np.uint16) % size for size in study.sizes], np.zeros(2)
+    for _ in range(trials):
+        levels, codes = people(study, population, 20_000, link)
+        found = figures(tally(study, levels, codes), attributes=[0])[:2]
+        total += ((found - shares(study, codes)[: study.sizes[0]]) ** 2).sum(axis=1)
+    return total[0] / total[1]
 
 
 def worst_links(trials):
-    """Our error over the unbiased estimate's, as a link grows through the sizes that are hardest to judge."""
-    heading("categories", "no link", "worst link in one category", "worst link in two")
-    for size in (2, 3, 5, 10):
-        study, _ = made_up((size, 2, 2, 2, 2, 2), levels=["1/3", "2/3", 1], epsilon=2)
-        population = [np.arange(60, dtype=np.uint16) % k for k in study.sizes]
-
-        def ratio(link, study=study, population=population, size=size):
-            total = np.zeros(2)
-            for _ in range(trials):
-                levels, codes = people(study, population, 30_000, link)
-                found = figures(tally(study, levels, codes), attributes=[0])[:2]
-                total += ((found - shares(study, codes)[:size]) ** 2).sum(axis=1)
-            return total[0] / total[1]
-
-        def opposed(part):
-            return lambda levels, codes: np.where(
-                (codes[0] == 1) & (rng.random(len(levels)) < 3 * part),
-                levels.clip(1),
-                hiding(0, 0, part)(levels, codes),
-            )
-
-        parts = np.geomspace(0.05, 0.8, 7)
-        in_one = max(ratio(hiding(0, 0, part)) for part in parts)
-        row(size, ratio(independent), in_one, max(ratio(opposed(part)) for part in parts))
+    """As a link grows through the sizes that are hardest to tell from noise."""
+    heading("weights", "categories", "no link", "worst link in one category", "worst link in two")
+    for levels, size in product((["1/3", "2/3", 1], [1]), (2, 3, 6)):
+        study, _ = made_up((size, 2, 2, 2, 2, 2), levels=levels, epsilon=3)
+        links = [independent], [hiding(0, 0, part) for part in PARTS], [opposed(part) for part in PARTS]
+        worst = (max(over_unbiased(study, link, trials) for link in kind) for kind in links)
+        row(", ".join(map(str, study.levels)), size, *worst)
 
 
 def heading(*cells):
@@ -231,7 +243,7 @@ if __name__ == "__main__":
     parser.add_argument("--peers", default=".venv-peers/bin/python", help="the Python that has the peers")
     parser.add_argument("--data", type=Path, default=HERE.parent.parent / "shared")
     parser.add_argument(
-        "--trials", type=int, default=24, help="with the peer; the other parts take 20 times as many"
+        "--trials", type=int, default=48, help="with the peer; the other parts take 20 times as many"
     )
     parser.add_argument("--only", choices=["suite", "others", "links", "intervals"])
     arguments = parser.parse_args()
