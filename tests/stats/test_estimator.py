@@ -57,6 +57,7 @@ def test_any_tally_gives_shares_inside_their_intervals(seed):
         for each in *found.attributes, *found.crosstabs, *found.within:
             assert sum(share.estimate for share in each.shares) == pytest.approx(1, abs=1e-9)
             assert all(0 <= share.low <= share.estimate <= share.high <= 1 for share in each.shares)
+            assert all(share.low < share.high for share in each.shares) or copies > 1
             assert each.independence_p is None or 0 <= each.independence_p <= 1
 
 

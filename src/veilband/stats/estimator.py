@@ -68,12 +68,8 @@ def _distributions(
     for axis, subject in enumerate(members if len(members) == 2 else members[:1]):
         others = members[:axis] + members[axis + 1 :]
         for with_value in [False] * bool(others) + [True] * (not subject.required and subject.size > 2):
-            groups = (
-                cells.reshape([member.size for member in members])
-                .swapaxes(0, axis)
-                .reshape(subject.size, -1)
-                .T
-            )
+            table = cells.reshape([member.size for member in members])
+            groups = table.swapaxes(0, axis).reshape(subject.size, -1).T
             categories = [(category,) for category in subject.categories[: subject.size - with_value]]
             givens = product(*([(other.name, category) for category in other.categories] for other in others))
             rows = _figures(estimate, spread, groups[:, : len(categories)], reach)

@@ -19,7 +19,7 @@ class Spread:
 
     centre: Floats
     terms: Floats
-    inflation: Floats | float
+    inflation: Floats
     """Each category's variance, over what it would be if all levels had the same shares."""
 
 
@@ -27,13 +27,13 @@ def spread_of(levels: Levels, assume_independent: bool) -> Spread:
     weights = levels.by_precision if assume_independent else levels.by_size
     centre, terms, pilot = weights @ levels.shares, levels.pooled_terms(weights), levels.pilot
     if assume_independent:
-        return Spread(centre, terms, 1.0)
+        return Spread(centre, terms, np.ones(len(centre)))
     # A level's own share counts only where it clearly departs. Chance departures come with the largest
     # errors, and would narrow just the intervals that need their width.
     variances, departures = category_variance(levels.terms, pilot), levels.shares - pilot
     noise, squares = _CLEAR_DEPARTURE**2 * variances, departures * departures
     if not (squares > noise).any():
-        return Spread(centre, terms, 1.0)
+        return Spread(centre, terms, np.ones(len(centre)))
     own = (pilot + departures * (1 - noise / np.maximum(squares, noise))).clip(0, 1)
     overall = weights @ own
     within = (weights * weights) @ (
@@ -53,11 +53,11 @@ def bounds(spread: Spread, groups: Cells, reach: float) -> tuple[Floats, Floats]
     members, even = groups.shape[1], 1 / len(spread.centre)
     cell = spread.centre[groups]
     group = cell.sum(axis=1, keepdims=True)
+    # Noise that takes an estimate past 0 or 1 must not shrink its interval to a point.
+    cell = np.minimum(np.maximum(cell, 0.0), group)
     sampled = b * group.clip(0, 1)
     shared = (b - c) * even**2 - a * even
-    squared = reach**2 * (
-        spread.inflation if isinstance(spread.inflation, float) else spread.inflation[groups]
-    )
+    squared = reach**2 * spread.inflation[groups]
     square = group * group - squared * (a * members + shared * members**2 - sampled)
     linear = cell * group - squared * (a + shared * members - sampled / 2)
     constant = cell * cell - squared * (a + shared)

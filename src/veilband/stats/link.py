@@ -11,7 +11,7 @@ from veilband.stats.simplex import nearest_shares
 from veilband.stats.variance import Floats
 
 # The prior: no link is twice as likely as a link, whose variance in units of the noise has a heavy tail.
-# These are about as bold as they can be while the worst link adds only `_ALLOWED_EXCESS` to the error.
+# These are about as bold as they can be while the worst link adds about `_ALLOWED_EXCESS` to the error.
 _ODDS_OF_NONE = 2.0
 _SIZES = 4.0 ** np.arange(1, 11)[:, None]
 _SIZE_CHANCES = 3 / _SIZES

@@ -1,4 +1,4 @@
-"""The best point estimates from one tally. Each is worked out once, when first asked for."""
+"""The best point estimates from one tally."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -26,6 +26,8 @@ class Reading:
 
 
 class Points:
+    """`reading(target)` and `shares(target)` are each worked out once, since targets draw on one another."""
+
     def __init__(self, tally: Tally, repeats: int, assume_independent: bool) -> None:
         self._tally = tally
         self._study = tally.plan.study
