@@ -14,7 +14,14 @@ from veilband.service.settings import DATABASE_URL, PARTIES, Folder
 
 _WAIT_SECONDS = 5
 _MIGRATION_LOCK = int.from_bytes(b"veilband")
-_SQLITE_SETTINGS = ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "temp_store = MEMORY")
+_SQLITE_SETTINGS = (
+    # Keys are random, so each new row rewrites a page of its own. Small pages make that cheaper.
+    "page_size = 1024",
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "secure_delete = ON",
+    "temp_store = MEMORY",
+)
 _POSTGRES_SETTINGS = (
     "synchronous_commit = on",
     "default_transaction_isolation = 'read committed'",
