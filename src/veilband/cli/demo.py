@@ -65,6 +65,7 @@ def demo(
     from dataclasses import replace
 
     from veilband.lab.demo_cohort import from_table, simulated
+    from veilband.results.wording import counted
     from veilband.study import Study
 
     with needs_extra("server"):
@@ -84,9 +85,7 @@ def demo(
     for number in signal.Signals:
         if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-    note(
-        f"{cohort.caption}: {len(cohort):,} wearers join and report, through a real authority and collector."
-    )
+    note(f"{cohort.caption}: sending {counted(len(cohort), 'wearer')} through both real services.")
     with ExitStack() as stack:
         with progress("Reporting") as advance:
             result, analyst = stack.enter_context(demo(replace(cohort, study=study), shares, advance))

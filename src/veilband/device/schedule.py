@@ -2,6 +2,7 @@
 
 import datetime as dt
 import secrets
+from bisect import bisect_left
 from collections.abc import Collection
 
 from veilband.study import Study
@@ -15,9 +16,10 @@ def has_closed(study: Study, number: int, today: dt.date) -> bool:
     return study.rounds is not None and study.rounds.closing_day(number) < today
 
 
-def rounds_left(study: Study, today: dt.date) -> list[int]:
+def rounds_left(study: Study, today: dt.date) -> range:
     """The rounds that are still open or to come."""
-    return [number for number in range(study.round_count) if not has_closed(study, number, today)]
+    rounds = range(study.round_count)
+    return rounds[bisect_left(rounds, True, key=lambda number: not has_closed(study, number, today)) :]
 
 
 def draw(rounds: Collection[int], count: int) -> tuple[int, ...]:
