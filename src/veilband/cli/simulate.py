@@ -112,7 +112,8 @@ def simulate(
         _show_scores(rows, len(studies))
         note(
             f"\nMeans of {trials:,} trials of {reports:,} reports. Errors (root mean square) and margins "
-            f"are in points for a category. Coverage should be {100 * confidence:g}% or more."
+            f"are in points for a category. Coverage should be {100 * confidence:g}% or more, "
+            "give or take chance: more --trials steady it."
         )
     else:
         document = {"study": study.name, "reports": reports, "trials": trials, "seed": seed, "scores": rows}
