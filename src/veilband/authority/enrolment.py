@@ -57,29 +57,26 @@ def enrol(
     """Redeem each hashed code, for a hashed credential and a level."""
     replies: list[Enrolment | Problem] = []
     joined = []
-    with session.transaction():
-        found = {row[0]: row for row in session.apply(_LOCK, [(request[0],) for request in requests])}
-        in_use = {row[0] for row in session.apply(_IN_USE, [(request[1],) for request in requests])}
-        for code, credential, level in requests:
-            if problem := _unusable(found.get(code), credential):
-                replies.append(problem)
-                continue
-            _, holder, participant, study_id, role, kept_level, rounds = found[code]
-            entry = registry[study_id]
-            levels = range(len(entry.study.levels)) if role == "device" else (None,)
-            if level not in levels or kept_level not in (None, level):
-                replies.append(problems.WRONG_LEVEL)
-            elif holder is None and credential in in_use:
-                replies.append(problems.USED_CREDENTIAL)
-            else:
-                if holder is None:
-                    joined.append((participant, credential, level))
-                    in_use.add(credential)
-                    found[code] = (code, credential, participant, study_id, role, level, rounds)
-                replies.append(
-                    Enrolment(identity(participant), entry.study.name, entry.study.epsilon, entry.pin)
-                )
-        session.apply(_JOIN, joined)
+    found = {row[0]: row for row in session.apply(_LOCK, [(request[0],) for request in requests])}
+    in_use = {row[0] for row in session.apply(_IN_USE, [(request[1],) for request in requests])}
+    for code, credential, level in requests:
+        if problem := _unusable(found.get(code), credential):
+            replies.append(problem)
+            continue
+        _, holder, participant, study_id, role, kept_level, rounds = found[code]
+        entry = registry[study_id]
+        levels = range(len(entry.study.levels)) if role == "device" else (None,)
+        if level not in levels or kept_level not in (None, level):
+            replies.append(problems.WRONG_LEVEL)
+        elif holder is None and credential in in_use:
+            replies.append(problems.USED_CREDENTIAL)
+        else:
+            if holder is None:
+                joined.append((participant, credential, level))
+                in_use.add(credential)
+                found[code] = (code, credential, participant, study_id, role, level, rounds)
+            replies.append(Enrolment(identity(participant), entry.study.name, entry.study.epsilon, entry.pin))
+    session.apply(_JOIN, joined)
     return replies
 
 

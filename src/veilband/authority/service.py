@@ -21,8 +21,8 @@ from veilband.service.settings import Folder
 from veilband.service.web import Route
 
 _KEY_REQUEST_BYTES = 256 * 1024
-_LARGEST_GROUP = 512
-_MOST_WAITING = 4096
+# A full queue leaves as one group, so even in a flood no request waits for more than two.
+_MOST_WAITING = 2048
 _CREDENTIAL = re.compile(messages.CREDENTIAL_PATTERN.encode())
 
 
@@ -33,14 +33,14 @@ class Authority:
         registry.studies()
         self._desk = desk = Desk(registry, folder.settings, clock)
         # Keys are read apart from the writes, so that an upload never waits for the authority's disk.
-        self._reader = reader = Session(self._database, read_only=True)
+        self._reader = reader = Session(self._database)
         self._writer = writer = Session(self._database)
-        busy = partial(Grouper, largest=_LARGEST_GROUP, most_waiting=_MOST_WAITING, gather=True)
+        busy = partial(Grouper, largest=_MOST_WAITING, most_waiting=_MOST_WAITING, gather=True)
         self.queues: Mapping[str, Grouper[Any, Any]] = {
-            "offers": busy(partial(reader.run, find_offers, registry)),
-            "enrolments": busy(partial(writer.run, enrol, registry)),
-            "tickets": busy(partial(writer.run, desk.issue)),
-            "keys": Grouper(partial(reader.run, desk.keys), largest=16, most_waiting=512),
+            "offers": busy(partial(reader.read, find_offers, registry)),
+            "enrolments": busy(partial(writer.write, enrol, registry)),
+            "tickets": busy(partial(writer.write, desk.issue)),
+            "keys": Grouper(partial(reader.read, desk.keys), largest=16, most_waiting=512),
         }
         self.metrics = Metrics(folder.party)
         self.routes: Mapping[str, Route] = {
@@ -69,7 +69,7 @@ class Authority:
         return (await self.queues["keys"].submit([(hashed(credential), request.tickets)]))[0]
 
     async def _plan(self, request: PlanRequest, credential: bytes) -> object:
-        return await self._reader.run(self._find_plan, request.pin, hashed(credential))
+        return await self._reader.read(self._find_plan, request.pin, hashed(credential))
 
     def _find_plan(self, session: Session, pin: bytes, credential: bytes) -> object:
         if credential not in self._desk.collectors(session):
@@ -78,12 +78,12 @@ class Authority:
         return next(plans, problems.NOT_FOUND.saying("No study has that pin."))
 
     async def check_ready(self) -> None:
-        await self._reader.run(Session.ping)
+        await self._reader.read(Session.ping)
 
     async def do_chores(self) -> None:
-        while await self._writer.run(self._desk.sweep) == SWEEP_ROWS:
+        while await self._writer.write(self._desk.sweep) == SWEEP_ROWS:
             pass
-        await self._writer.run(Session.tidy)
+        await self._writer.tidy()
 
     async def close(self) -> None:
         self._writer.close()

@@ -82,27 +82,24 @@ class Desk:
             self._collector_urls = {row[0] for row in session.fetch(_COLLECTORS)}
         replies: list[Ticket | Problem] = []
         issued: list[Row] = []
-        with session.transaction():
-            locked = session.apply(_LOCK, [(credential,) for credential, _ in requests])
-            holders = {row[0]: _Holder(*row[1:]) for row in locked}
-            now = self._clock()
-            expires = float(now + self._settings.key_lifetime)
-            for credential, request in requests:
-                if (holder := holders.get(credential)) is None:
-                    replies.append(problems.UNKNOWN_CREDENTIAL)
-                elif problem := self._admit(holder, request, now):
-                    replies.append(problem)
-                else:
-                    fresh = os.urandom(ID_BYTES + KEY_BYTES)
-                    ticket = (fresh[:ID_BYTES], fresh[ID_BYTES:], expires)
-                    replies.append(Ticket(*ticket))
-                    binding = (request.collector_url, request.purpose, holder.study, holder.id, request.round)
-                    issued.append(ticket + binding)
-            served = [holder for holder in holders.values() if holder.device]
-            session.apply(
-                _RECORD, [(one.id, one.rounds, one.minute, one.taken, one.device) for one in served]
-            )
-            session.apply(_ISSUE, issued)
+        locked = session.apply(_LOCK, [(credential,) for credential, _ in requests])
+        holders = {row[0]: _Holder(*row[1:]) for row in locked}
+        now = self._clock()
+        expires = float(now + self._settings.key_lifetime)
+        for credential, request in requests:
+            if (holder := holders.get(credential)) is None:
+                replies.append(problems.UNKNOWN_CREDENTIAL)
+            elif problem := self._admit(holder, request, now):
+                replies.append(problem)
+            else:
+                fresh = os.urandom(ID_BYTES + KEY_BYTES)
+                ticket = (fresh[:ID_BYTES], fresh[ID_BYTES:], expires)
+                replies.append(Ticket(*ticket))
+                binding = (request.collector_url, request.purpose, holder.study, holder.id, request.round)
+                issued.append(ticket + binding)
+        served = [holder for holder in holders.values() if holder.device]
+        session.apply(_RECORD, [(one.id, one.rounds, one.minute, one.taken, one.device) for one in served])
+        session.apply(_ISSUE, issued)
         return replies
 
     def _admit(self, holder: _Holder, request: TicketRequest, now: float) -> Problem | None:

@@ -55,7 +55,7 @@ class Collector:
         self._authority = AuthorityLink(folder)
         self._writer = Session(self._database)
         self._keys = Grouper(self._authority.keys, largest=MOST_KEYS, most_waiting=4 * MOST_KEYS)
-        self._single = Grouper(self._deliver, largest=MOST_KEYS, most_waiting=4 * MOST_KEYS, gather=True)
+        self._single = Grouper(self._deliver, largest=MOST_KEYS, most_waiting=MOST_KEYS, gather=True)
         self._bulk = Grouper(self._deliver, largest=MOST_KEYS, most_waiting=16 * MOST_KEYS)
         self._doubtful = Grouper(self._deliver, largest=MOST_ENVELOPES, most_waiting=MOST_ENVELOPES)
         self._queries: Grouper[tuple[Stored, Query], bytes] = Grouper(
@@ -109,7 +109,7 @@ class Collector:
             arrivals.append(Arrival(study, grant.round, grant.slot, report))
             places.append(at)
         if arrivals:
-            for at, outcome in zip(places, await self._writer.run(store, arrivals), strict=True):
+            for at, outcome in zip(places, await self._writer.write(store, arrivals), strict=True):
                 outcomes[at] = outcome
         for outcome in outcomes:
             self._envelopes[outcome.problem.name if outcome.problem else outcome.state,] += 1
@@ -142,11 +142,11 @@ class Collector:
         return self._studies[pin]
 
     async def check_ready(self) -> None:
-        await self._writer.run(Session.ping)
+        await self._writer.read(Session.ping)
         await self._keys.submit([bytes(messages.ID_BYTES)])
 
     async def do_chores(self) -> None:
-        await self._writer.run(Session.tidy)
+        await self._writer.tidy()
 
     async def close(self) -> None:
         await self._authority.close()

@@ -64,45 +64,42 @@ class Arrival(NamedTuple):
 
 
 def store(session: Session, arrivals: Sequence[Arrival]) -> list[Delivery]:
-    """Keep each slot's first report that fits its plan, and count it."""
+    """Keep each slot's first report that fits its plan, and count it. This is one transaction."""
     by_round: defaultdict[tuple[Stored, int], list[int]] = defaultdict(list)
     for at, arrival in enumerate(arrivals):
         by_round[arrival[:2]].append(at)
     outcomes = [_MISFIT] * len(arrivals)
-    with session.transaction():
-        if not (free := session.fetch(_TAKE_STRIPE)):
-            raise Refused(problems.BUSY)
-        archived = session.apply(_ARCHIVED, [(study.id, number) for study, number in by_round])
-        sifted: dict[tuple[Stored, int], Reports] = {}
-        first: dict[bytes, int] = {}
-        rows: list[Row] = []
-        for (study, number), members in by_round.items():
-            if (study.id, number) in archived:
-                for at in members:
-                    outcomes[at] = _CLOSED
-                continue
-            sifted[study, number], fits = sift(study.plan, [arrivals[at].report for at in members])
-            for at, fit in zip(members, fits.tolist(), strict=True):
-                if fit:
-                    _, _, slot, report = arrivals[at]
-                    outcomes[at] = REPEAT
-                    if first.setdefault(slot, at) == at:
-                        rows.append((study.id, number, slot, report))
-        # In the order of their slots: that forgets the order of arrival, and replicas cannot deadlock.
-        rows.sort()
-        for (slot,) in session.apply(_INSERT, rows):
-            outcomes[first[slot]] = STORED
-        added: dict[Row, Counts] = {}
-        for (study, number), fitting in sifted.items():
-            fresh = [arrivals[at].report for at in by_round[study, number] if outcomes[at] is STORED]
-            tally = Tally.of(fitting if len(fresh) == len(fitting) else sift(study.plan, fresh)[0])
-            added |= {
-                (study.id, number, question, *free[0]): counts for question, counts in tally.counts.items()
-            }
-        for row in session.apply(_READ_COUNTS, list(added)):
-            added[row[:-1]] += np.frombuffer(row[-1], _COUNT)
-        changed = [(*key, counts.astype(_COUNT, copy=False).tobytes()) for key, counts in added.items()]
-        session.apply(_WRITE_COUNTS, changed)
+    if not (free := session.fetch(_TAKE_STRIPE)):
+        raise Refused(problems.BUSY)
+    archived = session.apply(_ARCHIVED, [(study.id, number) for study, number in by_round])
+    sifted: dict[tuple[Stored, int], Reports] = {}
+    first: dict[bytes, int] = {}
+    rows: list[Row] = []
+    for (study, number), members in by_round.items():
+        if (study.id, number) in archived:
+            for at in members:
+                outcomes[at] = _CLOSED
+            continue
+        sifted[study, number], fits = sift(study.plan, [arrivals[at].report for at in members])
+        for at, fit in zip(members, fits.tolist(), strict=True):
+            if fit:
+                _, _, slot, report = arrivals[at]
+                outcomes[at] = REPEAT
+                if first.setdefault(slot, at) == at:
+                    rows.append((study.id, number, slot, report))
+    # In the order of their slots: that forgets the order of arrival, and replicas cannot deadlock.
+    rows.sort()
+    for (slot,) in session.apply(_INSERT, rows):
+        outcomes[first[slot]] = STORED
+    added: dict[Row, Counts] = {}
+    for (study, number), fitting in sifted.items():
+        fresh = [arrivals[at].report for at in by_round[study, number] if outcomes[at] is STORED]
+        tally = Tally.of(fitting if len(fresh) == len(fitting) else sift(study.plan, fresh)[0])
+        added |= {(study.id, number, question, *free[0]): counts for question, counts in tally.counts.items()}
+    for row in session.apply(_READ_COUNTS, list(added)):
+        added[row[:-1]] += np.frombuffer(row[-1], _COUNT)
+    changed = [(*key, counts.astype(_COUNT, copy=False).tobytes()) for key, counts in added.items()]
+    session.apply(_WRITE_COUNTS, changed)
     return outcomes
 
 

@@ -4,7 +4,7 @@ A statement is written once, in SQLAlchemy Core, over a table `batch` that holds
 """
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from veilband.service.database import Database
+from veilband.service.database import LOCK_SECONDS, Database, StorageError
 
 Row = tuple[Any, ...]
 _Result = TypeVar("_Result")
@@ -89,47 +89,50 @@ class Statement:
 
 
 class Session:
-    """One connection and the one thread that uses it. It reconnects after a failure."""
+    """One connection, which is made again after a failure, and a thread in which to wait for it.
 
-    def __init__(self, database: Database, *, read_only: bool = False) -> None:
-        # A read of SQLite waits for no lock and no network, so a thread would only add two hand-offs.
-        self._direct = read_only and database.embedded
+    Work is a function of the session and some arguments, and must be safe to repeat.
+    """
+
+    def __init__(self, database: Database) -> None:
         self._database = database
         self._dialect = database.engine.dialect
         self._thread = ThreadPoolExecutor(1)
+        self._turn = asyncio.Lock()
         self._connection: Any = None
         self._cursor: Any = None
 
-    async def run(self, work: Callable[..., _Result], *arguments: object) -> _Result:
-        """Call `work(session, *arguments)` in the session's thread. It must be safe to repeat."""
-        if self._direct:
-            return self.call(work, *arguments)
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self.call, work, *arguments)
+    async def read(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        async with self._turn:
+            if self._database.embedded:
+                return self._attempt(work, *arguments)
+            return await self._in_thread(self._attempt, work, *arguments)
+
+    async def write(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        """Do work in a transaction, which is durable once this returns."""
+        async with self._turn:
+            if not self._database.embedded:
+                return await self._in_thread(self.call, work, *arguments)
+            # SQLite gives up the interpreter at every row, so in a thread it would starve beside a busy
+            # event loop. Only its waits go there: for another process's lock, and for the disk.
+            with self._connected():
+                try:
+                    self._without_waiting("BEGIN IMMEDIATE")
+                except self._database.driver_error:
+                    await self._in_thread(self._begin)
+                with self._undoing():
+                    result: _Result = work(self, *arguments)
+                await self._in_thread(self._connection.commit)
+                return result
 
     def call(self, work: Callable[..., _Result], *arguments: object) -> _Result:
-        with self._database.failures():
-            if self._connection is not None:
-                try:
-                    return work(self, *arguments)
-                except self._database.driver_error:
-                    # A connection from before a restart of the server deserves a second try.
-                    lost = getattr(self._connection, "broken", False)
-                    self._disconnect()
-                    if not lost:
-                        raise
-            self._connect()
-            return work(self, *arguments)
+        """Like `write`, but blocking."""
+        return self._attempt(Session._transact, work, *arguments)
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        self._cursor.execute("BEGIN IMMEDIATE" if self._database.embedded else "BEGIN")
-        try:
-            yield
-            self._connection.commit()
-        except BaseException:
-            with suppress(self._database.driver_error):
-                self._connection.rollback()
-            raise
+    async def tidy(self) -> None:
+        """Wipe SQLite's log of deleted rows and the order of writes. Have PostgreSQL plan afresh."""
+        async with self._turn:
+            await self._in_thread(self._attempt, Session._tidy)
 
     def fetch(self, statement: Statement) -> list[Row]:
         rows: list[Row] = self._cursor.execute(statement.text(self._dialect)).fetchall()
@@ -154,20 +157,67 @@ class Session:
     def ping(self) -> None:
         self._cursor.execute("SELECT 1").fetchall()
 
-    def tidy(self) -> None:
-        """Wipe SQLite's log of deleted rows and the order of writes. Have PostgreSQL plan afresh."""
-        if not self._database.embedded:
-            self._cursor.execute("DISCARD PLANS", prepare=False)
-            return
-        (patience,) = self._cursor.execute("PRAGMA busy_timeout").fetchone()
-        # While another process reads, this does what it can without waiting. A later call finishes.
-        self._cursor.execute("PRAGMA busy_timeout = 0")
-        self._cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        self._cursor.execute(f"PRAGMA busy_timeout = {patience}").fetchall()
-
     def close(self) -> None:
         self._thread.shutdown()
         self._disconnect()
+
+    def _in_thread(self, function: Callable[..., _Result], *arguments: object) -> Awaitable[_Result]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+
+    def _attempt(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        earlier = self._connection
+        try:
+            with self._connected():
+                return work(self, *arguments)
+        except StorageError:
+            if not getattr(earlier, "broken", False):
+                raise
+        # The connection was from before a restart of the server, so a new one may work.
+        return self._attempt(work, *arguments)
+
+    def _transact(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        self._begin()
+        with self._undoing():
+            result = work(self, *arguments)
+        self._connection.commit()
+        return result
+
+    def _begin(self) -> None:
+        self._cursor.execute("BEGIN IMMEDIATE" if self._database.embedded else "BEGIN")
+
+    def _tidy(self) -> None:
+        if self._database.embedded:
+            # While another process reads, this does what it can. A later call finishes.
+            self._without_waiting("PRAGMA wal_checkpoint(TRUNCATE)")
+        else:
+            self._cursor.execute("DISCARD PLANS", prepare=False)
+
+    def _without_waiting(self, statement: str) -> None:
+        self._cursor.execute("PRAGMA busy_timeout = 0")
+        try:
+            self._cursor.execute(statement).fetchall()
+        finally:
+            self._cursor.execute(f"PRAGMA busy_timeout = {1000 * LOCK_SECONDS}").fetchall()
+
+    @contextmanager
+    def _undoing(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            with suppress(self._database.driver_error):
+                self._connection.rollback()
+            raise
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        with self._database.failures():
+            if self._connection is None:
+                self._connect()
+            try:
+                yield
+            except self._database.driver_error:
+                self._disconnect()
+                raise
 
     def _connect(self) -> None:
         pooled = self._database.engine.raw_connection()

@@ -12,7 +12,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from veilband.errors import VeilbandError, needs_extra
 from veilband.service.settings import DATABASE_URL, PARTIES, Folder
 
-_WAIT_SECONDS = 5
+LOCK_SECONDS = 5
+
 _MIGRATION_LOCK = int.from_bytes(b"veilband")
 _SQLITE_SETTINGS = (
     # Keys are random, so each new row rewrites a page of its own. Small pages make that cheaper.
@@ -121,7 +122,7 @@ class Database:
                     f"The {self.party}'s database {file} is missing. Restore it from a backup."
                 )
             file.touch(0o600)
-        options = {"isolation_level": None, "timeout": _WAIT_SECONDS, "cached_statements": 512}
+        options = {"isolation_level": None, "timeout": LOCK_SECONDS, "cached_statements": 512}
         return sa.create_engine(url, hide_parameters=True, connect_args=options)
 
     def _postgres(self, url: sa.URL) -> sa.Engine:
