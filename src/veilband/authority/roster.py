@@ -25,6 +25,7 @@ from veilband.text import quoted
 
 # Each part is one short transaction, so that a running service is not kept waiting.
 _PART = 2000
+_LABEL = re.compile(rf"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{{1,{NAME_LENGTH}}}")
 _IDENTITY = re.compile("p([0-7][0-9a-f]{15})")
 
 _people = participants.c
@@ -84,9 +85,9 @@ class Roster:
 
     def _check_labels(self, entry: Registered, labels: Sequence[str]) -> None:
         for label, count in Counter(labels).items():
-            if not (0 < len(label) <= NAME_LENGTH and label.isprintable()):
+            if not _LABEL.fullmatch(label):
                 raise VeilbandError(
-                    f"The label {quoted(label)} cannot be used. Give 1 to {NAME_LENGTH} printable characters."
+                    f"The label {quoted(label)} cannot be used. Give one line of 1 to {NAME_LENGTH} characters."
                 )
             if count > 1:
                 raise VeilbandError(f"The label {quoted(label)} is given {count} times. Give each once.")
@@ -111,7 +112,7 @@ class Roster:
     def _cut_off(self, who: str, study: str | None, **change: object) -> Any:
         """Change one participant, found by label, ID or invitation, and delete its live tickets."""
         who = who.strip()
-        same = _people.label == who if who.isprintable() else sa.false()
+        same = _people.label == who if _LABEL.fullmatch(who) else sa.false()
         if match := _IDENTITY.fullmatch(who):
             same |= _people.id == int(match[1], 16)
         elif who.startswith(PREFIX):

@@ -40,9 +40,9 @@ def authority() -> None:
 @click.option("--count", type=click.IntRange(1, 10_000_000), metavar="N", help="How many. [default: 1]")
 @click.option("--label", "labels", multiple=True, help="Invite one participant under this label.")
 @click.option(
-    "--participants", type=PATH, metavar="CSV", help="Invite each row of this file, under its label."
+    "--participants", type=PATH, metavar="CSV", help="Invite each row of this file, under its `label` column."
 )
-@click.option("--column", default="label", show_default=True, help="The CSV's column of labels.")
+@click.option("--column", default="label", show_default=True, help="Take the labels from this column.")
 @_study
 @click.option(
     "--format",

@@ -121,13 +121,14 @@ class Session:
                 except self._database.driver_error:
                     await self._in_thread(self._begin)
                 with self._undoing():
-                    result: _Result = work(self, *arguments)
+                    result = work(self, *arguments)
                 await self._in_thread(self._connection.commit)
                 return result
 
     def call(self, work: Callable[..., _Result], *arguments: object) -> _Result:
         """Like `write`, but blocking."""
-        return self._attempt(Session._transact, work, *arguments)
+        result: _Result = self._attempt(Session._transact, work, *arguments)
+        return result
 
     async def tidy(self) -> None:
         """Wipe SQLite's log of deleted rows and the order of writes. Have PostgreSQL plan afresh."""

@@ -1,4 +1,7 @@
-"""Doing the work of many requests at once. A group leaves when the one before it ends."""
+"""Doing the work of many requests at once. A group leaves when the one before it ends.
+
+A lone request never waits. In a crowd, a queue that gathers holds its next group for at most 16 ms.
+"""
 
 import asyncio
 from collections import deque
