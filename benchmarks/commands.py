@@ -83,7 +83,7 @@ def calls(folder, study_file):
     wide = folder / "wide.toml"
     attributes = (f'{{ name = "a{at}", edges = {list(range(20))} }}' for at in range(60))
     wide.write_text(f'name = "wide"\nepsilon = 4\nattributes = [{", ".join(attributes)}]')
-    today = dt.date.today()
+    today = dt.datetime.now().astimezone().date()
     rounds = {"every": "day", "start": today - dt.timedelta(REPEATS - 1), "end": today}
     rounds |= {"per_device": REPEATS, "grace_days": 2 * REPEATS}
     rows = []

@@ -208,7 +208,7 @@ def test_a_study_is_named_only_when_there_are_several(world):
     device = Device(world.home)
     with pytest.raises(VeilbandError, match=f"several studies.*{second.name}"):
         device.report(VALUES)
-    with pytest.raises(VeilbandError, match="no part in 'third'"):
+    with pytest.raises(VeilbandError, match="no study 'third'"):
         device.report(VALUES, study="third")
     assert device.report(VALUES, study=second.name.upper()) == "sent"
     device.leave(study=second.name)

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 import msgspec
 
-from veilband.analyst import home as homes
+from veilband.analyst import home as saved
 from veilband.analyst.arguments import Day, Names, checked_query
-from veilband.analyst.home import Home, Membership
+from veilband.analyst.home import Membership
 from veilband.errors import VeilbandError
+from veilband.homes import Home, home_folder
 from veilband.privacy.plan import Plan
 from veilband.protocol.client import Client, read_ca
 from veilband.protocol.exchanges import Exchange, enrol, get_ticket, post, read_offer, retrying
@@ -30,8 +31,8 @@ class Analyst:
     """Someone who may query one study. If the home holds several, `study` names which."""
 
     def __init__(self, home: Home = None, study: str | None = None) -> None:
-        self.home = homes.home_folder(home)
-        self._membership = homes.find(self.home, study)
+        self.home = home_folder(home, "analyst")
+        self._membership = saved.find(self.home, study)
         self.plan = Plan.from_json(self._membership.plan)
 
     @classmethod
@@ -45,8 +46,8 @@ class Analyst:
                 "This invitation is for a device, and has not been used. Ask the study lead for one made "
                 "with --role analyst, or use it with `veilband device join`."
             )
-        folder, fingerprint = homes.home_folder(home), homes.digest(invited.code)
-        earlier = homes.earlier_join(folder, fingerprint)
+        folder, fingerprint = home_folder(home, "analyst"), saved.digest(invited.code)
+        earlier = saved.earlier_join(folder, fingerprint)
         client = Client(read_ca(ca_file) or (earlier.ca if earlier else None))
         offer = client.run(read_offer(invited, earlier.credential if earlier else None))
         membership = Membership(
@@ -59,10 +60,10 @@ class Analyst:
             invitation=fingerprint,
         )
         # Saved first: if the reply is lost, only this credential can use the invitation again.
-        homes.begin_join(folder, membership)
+        saved.begin_join(folder, membership)
         client.run(enrol(invited, membership.credential))
-        homes.end_join(folder, membership)
-        return cls(folder, homes.full_name(membership))
+        saved.end_join(folder, membership)
+        return cls(folder, membership.key.full_name)
 
     @property
     def study(self) -> Study:

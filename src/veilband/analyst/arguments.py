@@ -1,7 +1,7 @@
 """From the arguments of `Analyst.query`, as people give them, to a checked query."""
 
 from collections.abc import Iterable
-from datetime import date, datetime
+from datetime import date
 from numbers import Real
 from typing import get_args
 
@@ -9,6 +9,7 @@ from veilband.errors import DataError
 from veilband.protocol.queries import Grouping, Query, select
 from veilband.study import Study
 from veilband.study.attribute import match_key
+from veilband.study.rounds import as_date
 from veilband.text import quoted, suggestion
 
 Names = str | Iterable[str]
@@ -32,8 +33,8 @@ def checked_query(
     query = Query(
         attributes=None if attributes is None else _names(study, attributes),
         crosstabs=None if crosstabs is None else _crosstabs(study, crosstabs),
-        start=_day(start, "start"),
-        end=_day(end, "end"),
+        start=None if start is None else as_date(start, "start"),
+        end=None if end is None else as_date(end, "end"),
         by=_grouping(study, by),
         confidence=float(confidence),
         assume_independent=bool(assume_independent),
@@ -68,15 +69,6 @@ def _crosstabs(study: Study, given: object) -> tuple[tuple[str, ...], ...]:
     groups = tuple(_names(study, each) for each in _each(given))
     # A plain list of names is one cross-tab.
     return (sum(groups, ()),) if groups and all(len(group) == 1 for group in groups) else groups
-
-
-def _day(value: object, place: str) -> date | None:
-    if value is None:
-        return None
-    try:
-        return datetime.fromisoformat(str(value).strip()).date()
-    except ValueError:
-        raise DataError(f"The {place} {quoted(value)} is not a date. Give one such as 2027-03-01.") from None
 
 
 def _grouping(study: Study, by: object) -> Grouping:

@@ -1,6 +1,5 @@
 """An analyst's home: one JSON file for each study, which only its owner can read."""
 
-import os
 from hashlib import sha256
 from pathlib import Path
 
@@ -8,13 +7,10 @@ import msgspec
 
 from veilband.errors import VeilbandError
 from veilband.files import write_private
+from veilband.homes import StudyKey, choose_study
 from veilband.protocol.messages import Secret
-from veilband.study.attribute import match_key
-from veilband.text import listed, quoted, suggestion
 
 FORMAT_VERSION = 1
-
-Home = str | os.PathLike[str] | None
 
 _JOINED = "analyst-study"
 _UNFINISHED = "analyst-joining"
@@ -31,17 +27,13 @@ class Membership(Secret, frozen=True, kw_only=True):
     invitation: str
     """A hash of the invitation's code, by which a repeated join finds its credential."""
 
+    @property
+    def key(self) -> StudyKey:
+        return StudyKey(self.authority, self.study)
+
 
 class _Versioned(msgspec.Struct):
     version: int
-
-
-def home_folder(home: Home) -> Path:
-    if home is not None:
-        return Path(home).expanduser().absolute()
-    from platformdirs import user_data_path
-
-    return user_data_path("veilband", appauthor=False) / "analyst"
 
 
 def digest(content: bytes) -> str:
@@ -60,18 +52,13 @@ def begin_join(folder: Path, membership: Membership) -> None:
 
 def end_join(folder: Path, membership: Membership) -> None:
     """Keep a membership in place of any earlier one in the same study."""
-    _write(folder / f"{_JOINED}-{digest(full_name(membership).encode())}.json", membership)
+    _write(folder / f"{_JOINED}-{digest(membership.key.full_name.encode())}.json", membership)
     (folder / f"{_UNFINISHED}-{membership.invitation}.json").unlink(missing_ok=True)
-
-
-def full_name(membership: Membership) -> str:
-    """What tells apart studies of one name that different authorities run."""
-    return f"{membership.study}@{membership.authority}"
 
 
 def find(folder: Path, study: str | None) -> Membership:
     """The study of that name, or the only one."""
-    joined = _read_all(folder, _JOINED)
+    joined = {each.key: each for each in _read_all(folder, _JOINED)}
     if not joined:
         advice = (
             "A join was begun but did not end. Run `veilband analyst join` again with the same invitation."
@@ -79,18 +66,7 @@ def find(folder: Path, study: str | None) -> Membership:
             else "Run `veilband analyst join INVITATION`, or give the home that you joined with."
         )
         raise VeilbandError(f"No study has been joined as an analyst in {folder}. {advice}")
-    names = [each.study for each in joined]
-    choices = sorted(each.study if names.count(each.study) == 1 else full_name(each) for each in joined)
-    if study is not None:
-        key = match_key(str(study))
-        joined = [each for each in joined if key in (match_key(each.study), match_key(full_name(each)))]
-    if not joined:
-        raise VeilbandError(f"{folder} holds no study {quoted(study)}. {suggestion(study, choices)}")
-    if len(joined) > 1:
-        raise VeilbandError(
-            f"{folder} holds several studies. Name one with --study (in Python, study=): {listed(choices)}."
-        )
-    return joined[0]
+    return joined[choose_study(joined, study, folder)]
 
 
 def _read_all(folder: Path, kind: str) -> list[Membership]:

@@ -5,18 +5,10 @@ from pathlib import Path
 
 import click
 
-from veilband.cli.output import PATH, example, format_option, note
+from veilband.cli.output import PATH, example, format_option, home_option, note, study_option
 from veilband.cli.results import html_option, run_dashboard, show_result
 
-_home_option = click.option(
-    "--home",
-    type=PATH,
-    metavar="DIR",
-    envvar="VEILBAND_ANALYST_HOME",
-    show_envvar=True,
-    help="The folder that keeps your credentials. [default: in the user's data folder]",
-)
-_study_option = click.option("--study", metavar="NAME", help="Which study, if you have joined several.")
+_home_option = home_option("analyst", "your credentials")
 
 
 @click.group(epilog=example("veilband analyst join vb1_...", "veilband analyst query"))
@@ -64,7 +56,7 @@ def join(invitation: str, home: Path | None, ca_file: Path | None) -> None:
 @format_option
 @html_option
 @_home_option
-@_study_option
+@study_option
 def query(
     attributes: tuple[str, ...],
     crosstabs: tuple[str, ...],
@@ -91,7 +83,7 @@ def query(
 @analyst.command(epilog=example("veilband analyst dashboard --port 8050"))
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The port.  [default: any free one]")
 @_home_option
-@_study_option
+@study_option
 def dashboard(port: int, home: Path | None, study: str | None) -> None:
     """Explore the results in a browser on this machine."""
     from veilband.analyst.analyst import Analyst

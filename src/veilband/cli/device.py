@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from veilband.cli.output import PATH, example, format_option, note, progress, show
+from veilband.cli.output import PATH, example, format_option, home_option, note, progress, show, study_option
 from veilband.cli.read import date_order_option, person_option, timezone_option
 from veilband.errors import VeilbandError
 from veilband.text import printable, quoted
@@ -20,15 +20,7 @@ if TYPE_CHECKING:
     from veilband.device.terms import Terms
     from veilband.sources.exports.times import DateOrder
 
-_home_option = click.option(
-    "--home",
-    type=PATH,
-    metavar="DIR",
-    envvar="VEILBAND_DEVICE_HOME",
-    show_envvar=True,
-    help="The folder of the wearer's ledger. [default: in the user's data folder]",
-)
-_study_option = click.option("--study", metavar="NAME", help="Which study, if the home has several.")
+_home_option = home_option("device", "the wearer's ledger")
 
 
 @click.group(
@@ -83,7 +75,7 @@ def join(
 @timezone_option
 @person_option
 @date_order_option
-@_study_option
+@study_option
 @_home_option
 @format_option
 def report(
@@ -131,7 +123,7 @@ def report(
 
 
 @device.command(epilog=example("veilband device sync"))
-@_study_option
+@study_option
 @_home_option
 @format_option
 def sync(study: str | None, home: Path | None, output_format: str) -> None:
@@ -151,11 +143,12 @@ def status(home: Path | None, output_format: str) -> None:
     """Show what each study has spent, and when to report. This sends nothing."""
     import datetime as dt
 
-    from veilband.device.home import home_folder, opened
+    from veilband.device.home import opened
     from veilband.device.ledger import Ledger
     from veilband.device.status import status_of
+    from veilband.homes import home_folder
 
-    with opened(folder := home_folder(home)) as connection:
+    with opened(folder := home_folder(home, "device")) as connection:
         found = status_of(Ledger(connection, dt.datetime.now().astimezone().date()))
     if not found.studies:
         note(f"The home {folder} takes part in no study. Join one with `veilband device join`.")
@@ -175,7 +168,7 @@ def cap(epsilon: str, home: Path | None) -> None:
 
 @device.command(epilog=example("veilband device leave", "veilband device leave --study activity"))
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first on a terminal.")
-@_study_option
+@study_option
 @_home_option
 def leave(yes: bool, study: str | None, home: Path | None) -> None:
     """Stop taking part, and delete the credential and any queued reports. What was spent stays spent."""

@@ -4,12 +4,15 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
 from veilband.text import as_csv, printable
 
 Row = Mapping[str, object]
+
+_Command = TypeVar("_Command", bound=Callable[..., object])
 
 PATH = click.Path(path_type=Path)
 
@@ -21,6 +24,8 @@ format_option = click.option(
     show_default=True,
     help="How to print the result.",
 )
+
+study_option = click.option("--study", metavar="NAME", help="Which study, if there are several.")
 
 
 def example(*commands: str) -> str:
@@ -79,3 +84,14 @@ def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(printable(label)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def home_option(party: str, holds: str) -> Callable[[_Command], _Command]:
+    return click.option(
+        "--home",
+        type=PATH,
+        metavar="DIR",
+        envvar=f"VEILBAND_{party.upper()}_HOME",
+        show_envvar=True,
+        help=f"The folder that keeps {holds}. [default: in the user's data folder]",
+    )

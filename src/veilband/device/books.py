@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from fractions import Fraction
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
+
+from veilband.homes import StudyKey
 
 DEFAULT_CAP = Fraction(8)
 
@@ -13,13 +15,6 @@ Kind = Literal["cap", "join", "spend", "sent", "expired", "carried", "leave"]
 
 _NOTHING = Fraction(0)
 _fraction = lru_cache(maxsize=256)(Fraction)
-
-
-class StudyKey(NamedTuple):
-    """What makes a study the same one to the ledger, whatever else a server changes."""
-
-    authority: str
-    name: str
 
 
 class Account(msgspec.Struct):

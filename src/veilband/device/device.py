@@ -5,22 +5,23 @@ from __future__ import annotations
 import datetime as dt
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from veilband.device import joining, reporting
-from veilband.device.home import FILE_NAME, Home, home_folder, opened
+from veilband.device.home import FILE_NAME, opened
 from veilband.device.ledger import Ledger, Membership, parse_cap
 from veilband.device.outcome import Outcome, RoundOutcome
 from veilband.device.status import Status, status_of
-from veilband.errors import DataError, VeilbandError
+from veilband.errors import VeilbandError
+from veilband.homes import Home, choose_study, home_folder
 from veilband.protocol.client import Client, read_ca
 from veilband.protocol.invitation import Invitation
 from veilband.protocol.problems import Refused
 from veilband.study import Study
-from veilband.study.attribute import match_key
-from veilband.text import listed, quoted
+from veilband.study.rounds import as_date
+from veilband.text import quoted
 
 if TYPE_CHECKING:
     from veilband.sources.exports.times import DateOrder
@@ -38,7 +39,7 @@ class Device:
     """
 
     def __init__(self, home: Home = None, *, study: str | None = None, clock: Clock = dt.date.today) -> None:
-        self.home = home_folder(home)
+        self.home = home_folder(home, "device")
         self._study = study
         self._clock = clock
         if not (self.home / FILE_NAME).exists():
@@ -66,10 +67,10 @@ class Device:
         """
         decoded, ca = Invitation.decode(invitation), read_ca(ca_file)
         amount = None if cap is None else parse_cap(cap)
-        with opened(home_folder(home), create=True) as connection:
+        with opened(home_folder(home, "device"), create=True) as connection:
             ledger = Ledger(connection, as_date(clock()))
             key = Client(ca).run(joining.join(ledger, decoded, weight, consent, amount, ca)).key
-        return cls(home, study=f"{key.name}@{key.authority}", clock=clock)
+        return cls(home, study=key.full_name, clock=clock)
 
     @property
     def study(self) -> Study:
@@ -161,33 +162,12 @@ class Device:
             yield Ledger(connection, as_date(self._clock()))
 
     def _member(self, ledger: Ledger, study: str | None) -> Membership:
-        members, wanted = ledger.memberships(), study or self._study
-        if not members:
+        if not (members := ledger.memberships()):
             raise self._nothing_joined()
-        names = [key.name for key in members]
-        full_names = [f"{key.name}@{key.authority}" for key in members]
-        found = [
-            member
-            for member, *spellings in zip(members.values(), names, full_names, strict=True)
-            if wanted is None or match_key(str(wanted)) in map(match_key, spellings)
-        ]
-        if len(found) == 1:
-            return found[0]
-        choices = listed(names) if len(set(map(match_key, names))) == len(names) else " or ".join(full_names)
-        problem = "takes part in several studies" if found else f"takes no part in {quoted(wanted)}"
-        raise VeilbandError(f"This home {problem}. Name one with --study (study= in Python): {choices}.")
+        return members[choose_study(members, study or self._study, self.home)]
 
     def _nothing_joined(self) -> VeilbandError:
         return VeilbandError(
             f"The home {self.home} takes part in no study. Check the path, or run `veilband device join`. "
             "If a join was cut short, run it again with the same invitation."
         )
-
-
-def as_date(value: object) -> dt.date:
-    if isinstance(value, str):
-        with suppress(ValueError):
-            value = dt.date.fromisoformat(value.strip())
-    if not isinstance(value, dt.date):
-        raise DataError(f"{quoted(value)} is not a date. Write it like 2027-03-01.")
-    return dt.date(value.year, value.month, value.day)

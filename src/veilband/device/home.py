@@ -1,6 +1,5 @@
 """A device's home: one SQLite file that only its owner can read."""
 
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -30,16 +29,6 @@ _TABLES = (
         PRIMARY KEY (authority, study, round))""",
     "CREATE TABLE unfinished_joins (invitation TEXT PRIMARY KEY, credential TEXT NOT NULL)",
 )
-
-Home = str | os.PathLike[str] | None
-
-
-def home_folder(home: Home) -> Path:
-    if home is not None:
-        return Path(home).expanduser().absolute()
-    from platformdirs import user_data_path
-
-    return user_data_path("veilband", appauthor=False) / "device"
 
 
 def in_memory() -> sqlite3.Connection:

@@ -5,11 +5,12 @@ from fractions import Fraction
 from hashlib import sha256
 from typing import SupportsFloat
 
-from veilband.device.books import Books, StudyKey
+from veilband.device.books import Books
 from veilband.device.ledger import Ledger, Membership
 from veilband.device.schedule import draw, rounds_left
 from veilband.device.terms import Terms, terms_for
 from veilband.errors import VeilbandError
+from veilband.homes import StudyKey
 from veilband.protocol.exchanges import Exchange, enrol, read_offer
 from veilband.protocol.invitation import Invitation
 from veilband.text import quoted

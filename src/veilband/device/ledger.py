@@ -9,9 +9,10 @@ from typing import Literal
 
 import msgspec
 
-from veilband.device.books import Books, Kind, StudyKey, figure, replay
+from veilband.device.books import Books, Kind, figure, replay
 from veilband.device.home import transaction
 from veilband.errors import DataError, VeilbandError
+from veilband.homes import StudyKey
 from veilband.privacy.plan import Plan
 from veilband.protocol.invitation import read_plan
 from veilband.protocol.messages import Secret, new_credential

@@ -3,11 +3,12 @@
 import datetime as dt
 from collections.abc import Collection, Sequence
 
-from veilband.device.books import Account, StudyKey
+from veilband.device.books import Account
 from veilband.device.ledger import Ledger, Membership
 from veilband.device.outcome import Outcome, RoundOutcome
 from veilband.device.schedule import dates_of, has_begun, has_closed
 from veilband.errors import VeilbandError
+from veilband.homes import StudyKey
 from veilband.protocol.exchanges import Exchange, Unreachable, upload
 from veilband.protocol.problems import ROUND_CLOSED, ROUNDS_USED, Refused
 from veilband.text import quoted

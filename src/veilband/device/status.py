@@ -6,9 +6,10 @@ from fractions import Fraction
 
 import msgspec
 
-from veilband.device.books import Account, StudyKey, figure
+from veilband.device.books import Account, figure
 from veilband.device.ledger import Ledger, Membership
 from veilband.device.schedule import dates_of, has_closed
+from veilband.homes import StudyKey
 from veilband.text import printable
 
 _DATES_SHOWN = 5

@@ -5,11 +5,12 @@ from fractions import Fraction
 
 import msgspec
 
-from veilband.device.books import Account, Books, StudyKey, figure
+from veilband.device.books import Account, Books, figure
 from veilband.device.consent import consent_text
 from veilband.device.ledger import Membership
 from veilband.device.schedule import rounds_left
 from veilband.errors import VeilbandError
+from veilband.homes import StudyKey
 from veilband.protocol.invitation import Invitation
 from veilband.protocol.messages import Offer
 from veilband.study import Study

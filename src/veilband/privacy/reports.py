@@ -44,19 +44,22 @@ class Reports:
 
 def rows_by_question(questions: Numbers) -> Iterator[tuple[int, NDArray[np.intp]]]:
     """Each question that occurs, with its rows in rising order."""
-    if len(questions):
-        # One sort of small integers: the question in the high bits, the row in the low ones.
-        row_bits = (len(questions) - 1).bit_length()
-        narrow = int(questions.max()) < 1 << (32 - row_bits)
-        keys: Numbers = questions.astype(np.uint32 if narrow else np.uint64)
-        keys <<= row_bits
-        keys |= np.arange(len(keys), dtype=keys.dtype)
-        keys.sort()
-        numbers = np.arange(keys[0] >> row_bits, (keys[-1] >> row_bits) + 1, dtype=keys.dtype)
-        starts = [*keys.searchsorted(numbers << row_bits).tolist(), len(keys)]
-        for number, start, end in zip(numbers.tolist(), starts, starts[1:], strict=False):
-            if start < end:
-                yield number, (keys[start:end] & ((1 << row_bits) - 1)).astype(np.intp)
+    if len(questions) <= 1:
+        yield from ((number, np.zeros(1, np.intp)) for number in questions.tolist())
+        return
+    # One sort of small integers: the question in the high bits, the row in the low ones.
+    row_bits = (len(questions) - 1).bit_length()
+    narrow = int(questions.max()) < 1 << (32 - row_bits)
+    keys: Numbers = questions.astype(np.uint32 if narrow else np.uint64)
+    keys <<= row_bits
+    keys |= np.arange(len(keys), dtype=keys.dtype)
+    keys.sort()
+    numbers = np.arange(keys[0] >> row_bits, (keys[-1] >> row_bits) + 1, dtype=keys.dtype)
+    starts = [*keys.searchsorted(numbers << row_bits).tolist(), len(keys)]
+    keys &= (1 << row_bits) - 1
+    for number, start, end in zip(numbers.tolist(), starts, starts[1:], strict=False):
+        if start < end:
+            yield number, keys[start:end].astype(np.intp)
 
 
 def sift(plan: Plan, encoded: Sequence[bytes] | Bytes) -> tuple[Reports, NDArray[np.bool_]]:

@@ -131,7 +131,7 @@ def _choices(value: object, place: str, required: bool) -> tuple[str | int, ...]
 def _levels(value: object, attribute_count: int) -> tuple[Fraction, ...]:
     strictest = Fraction(1, attribute_count)
     if value is None:
-        return (strictest, *(level for step in range(1, 21) if (level := Fraction(step, 20)) > strictest))
+        return (strictest, *(each for step in range(1, 21) if (each := Fraction(step, 20)) > strictest))
     levels = []
     for entry in _list(value, "levels", 1, limits.LEVELS):
         level = parse_fraction(entry)

@@ -1,8 +1,11 @@
 """The calendar of a study. Rounds are numbered from 0, and their dates are the wearer's local ones."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import Literal
+
+from veilband.errors import DataError
+from veilband.text import quoted
 
 Period = Literal["day", "week", "month"]
 
@@ -42,3 +45,11 @@ class Rounds:
         if self.every == "month":
             return (day.year - self.start.year) * 12 + day.month - self.start.month
         return (day - self.start).days // _DAYS[self.every]
+
+
+def as_date(value: object, place: str = "value") -> date:
+    """The day of a date, of a time, or of either one's ISO text."""
+    try:
+        return datetime.fromisoformat(str(value).strip()).date()
+    except ValueError:
+        raise DataError(f"The {place} {quoted(value)} is not a date. Write it like 2027-03-01.") from None

@@ -109,7 +109,7 @@ class Study:
 
     def budget(self, level: int) -> Fraction:
         """A level's personal budget ε_i, exactly."""
-        return self.levels[level] * Fraction(repr(self.epsilon))
+        return self._budgets[level]
 
     @cached_property
     def weight_edges(self) -> tuple[float, ...]:
@@ -137,6 +137,10 @@ class Study:
                 raise DataError(f"The attribute {quoted(name)} is given twice. Give it once.")
             given[position] = value
         return tuple(attribute.code(given.get(at)) for at, attribute in enumerate(self.attributes))
+
+    @cached_property
+    def _budgets(self) -> tuple[Fraction, ...]:
+        return tuple(level * Fraction(repr(self.epsilon)) for level in self.levels)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
