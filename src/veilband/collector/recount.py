@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from veilband.collector.holdings import Holdings, Round, kept_tally, stored_reports
 from veilband.collector.report_files import ReportFile
-from veilband.collector.schema import stripes, tallies
+from veilband.collector.store import hold_off_uploads, replace_tally
 from veilband.errors import ReportError, VeilbandError, needs_extra
 from veilband.privacy.plan import Plan
 from veilband.privacy.reports import sift
@@ -82,14 +82,11 @@ def recount(holdings: Holdings, rounds: list[Round], counter: Counter, advance: 
 def repair(holdings: Holdings, one: Round, counter: Counter, advance: Advance) -> Finding:
     """Replace a round's tally with the count of its reports. Uploads are told to retry meanwhile."""
     with holdings.database.writing() as connection:
-        connection.execute(sa.select(stripes).order_by(stripes.c.stripe).with_for_update())
+        hold_off_uploads(connection)
         ((finding, tally),) = _findings(counter(_jobs(holdings, connection, one)), advance)
         if finding.result != "differs":
             return finding
-        connection.execute(tallies.delete().where(one.rows_in(tallies)))
-        for question, counts in tally.counts.items():
-            row = (one.study.id, one.number, question, 0, counts.astype("<i8").tobytes())
-            connection.execute(tallies.insert().values(row))
+        replace_tally(connection, one.study, one.number, tally)
     return replace(finding, result="repaired")
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from veilband.privacy.entropy import Bytes
 
 _PILE_BYTES = 2**24
-_PILE_ROWS = 2**20
+_PILE_ROWS = 2**19
 
 
 def shuffled(parts: Iterable[Bytes], length: int, scratch: Path) -> Iterator[Bytes]:

@@ -121,9 +121,21 @@ def read_tally(connection: sa.Connection, study: Stored, rounds: range) -> tuple
     return Tally(study.plan, counts), len(seen)
 
 
+def replace_tally(connection: sa.Connection, study: Stored, number: int, tally: Tally) -> None:
+    """Set a round's tally. The caller holds off uploads."""
+    connection.execute(tallies.delete().where(tallies.c.study == study.id, tallies.c.round == number))
+    for question, counts in tally.counts.items():
+        row = (study.id, number, question, 0, counts.astype(_COUNT).tobytes())
+        connection.execute(tallies.insert().values(row))
+
+
+def hold_off_uploads(connection: sa.Connection) -> None:
+    """Wait out every writer, and keep new ones away until this transaction ends."""
+    connection.execute(sa.select(stripes).order_by(stripes.c.stripe).with_for_update())
+
+
 def close_round(database: Database, study: Stored, number: int) -> None:
     """Make a round take no more reports, on any replica, from the moment that this returns."""
     with database.writing() as connection:
-        # Holding every stripe waits out the writers that have not seen the new row.
-        connection.execute(sa.select(stripes).order_by(stripes.c.stripe).with_for_update())
+        hold_off_uploads(connection)
         connection.execute(insert(archives).values(study=study.id, round=number).on_conflict_do_nothing())
