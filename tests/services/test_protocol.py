@@ -124,3 +124,24 @@ def test_a_queue_groups_its_work_is_bounded_and_outlives_a_failure():
 
     asyncio.run(scene())
     assert groups == [[1, 2, 4], [0, 5], [8]]
+
+
+def test_a_queue_gathers_only_after_a_crowd():
+    sizes = []
+
+    async def work(items):
+        sizes.append(len(items))
+        return items
+
+    async def straggle(queue, turns):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        await queue.submit([turns])
+
+    async def scene():
+        queue = Grouper(work, largest=10, most_waiting=10, gather=True)
+        for turns in ((0, 3), (0, 0, 0), (0, 3, 6), (0,), (0, 3)):
+            await asyncio.gather(*(straggle(queue, count) for count in turns))
+
+    asyncio.run(scene())
+    assert sizes == [1, 1, 3, 3, 1, 1, 1]

@@ -87,7 +87,7 @@ class Roster:
         for label, count in Counter(labels).items():
             if not _LABEL.fullmatch(label):
                 raise VeilbandError(
-                    f"The label {quoted(label)} cannot be used. Give one line of 1 to {NAME_LENGTH} characters."
+                    f"The label {quoted(label)} must be one line of 1 to {NAME_LENGTH} characters. Change it."
                 )
             if count > 1:
                 raise VeilbandError(f"The label {quoted(label)} is given {count} times. Give each once.")

@@ -1,6 +1,6 @@
 """Doing the work of many requests at once. A group leaves when the one before it ends.
 
-A lone request never waits. In a crowd, a queue that gathers holds its next group for at most 16 ms.
+After a group of three requests or more, a queue that gathers holds the next for up to 20 ms.
 """
 
 import asyncio
@@ -13,9 +13,10 @@ from veilband.protocol.problems import BUSY, Refused
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_CROWD = range(3, 48)
+_CROWD = 3
+_LARGE_ENOUGH = 64
 _PAUSE_SECONDS = 0.002
-_MOST_PAUSES = 8
+_MOST_PAUSES = 10
 
 
 class Grouper(Generic[_Item, _Result]):
@@ -53,19 +54,19 @@ class Grouper(Generic[_Item, _Result]):
     async def _drain(self) -> None:
         try:
             while self._queue:
-                if self._gather and self._last_size >= _CROWD.start:
+                if self._gather and self._last_size >= _CROWD:
                     await self._let_gather()
                 await self._serve_group()
         finally:
             self._pump = None
 
     async def _let_gather(self) -> None:
-        """A group costs as much as ten requests, so in a crowd hold the door while more keep coming."""
+        """A group costs as much as ten requests, so wait for as many as last time, and while more come."""
         for _ in range(_MOST_PAUSES):
-            if (before := self.waiting) >= _CROWD.stop:
+            if (before := self.waiting) >= _LARGE_ENOUGH:
                 return
             await asyncio.sleep(_PAUSE_SECONDS)
-            if self.waiting == before:
+            if self.waiting == before >= self._last_size:
                 return
 
     async def _serve_group(self) -> None:
