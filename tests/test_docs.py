@@ -6,6 +6,7 @@ saved under that name. `console` and `text` blocks need something that a test do
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, unavailable
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -101,6 +102,8 @@ def run_shell(execute, code, log):
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
 def test_the_examples_run(page, tmp_path):
+    if "\nsqlite3 " in page.read_text() and not shutil.which("sqlite3"):
+        unavailable("the sqlite3 command is not installed")
     (folder := tmp_path / "work").mkdir()
     with ExitStack() as stack:
         log = stack.enter_context((tmp_path / "log").open("a"))
