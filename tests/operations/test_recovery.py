@@ -57,6 +57,7 @@ def test_a_full_disk_gives_a_retryable_error_and_the_report_later_counts_once(tm
             (small_disk / "filler").write_bytes(bytes(2**22))
         assert wire.upload(services.collector_url, *envelopes) == problems.STORAGE_DOWN
         assert device.report(VALUES) == vb.Outcome.QUEUED
+        assert wire.fetch(services.collector_url, "/readyz")[0] == 200
         assert all("disk is full" in services.log(party) for party in services.folders)
         for words in (["export", "-o", str(small_disk / "reports.parquet")], ["prune"]):
             failure = CliRunner().invoke(collector, [*words, str(tmp_path)]).exception

@@ -97,7 +97,9 @@ class ReportFile:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
+        self._footer: pq.FileMetaData | None = None
         with self._opened() as file:
+            self._footer = file.metadata
             metadata, self.blocks = file.schema_arrow.metadata or {}, file.num_row_groups
             if (version := metadata[_VERSION_KEY]) != _VERSION:
                 raise VeilbandError(f"{path} has format version {int(version)}. Upgrade Veilband to read it.")
@@ -128,7 +130,7 @@ class ReportFile:
     def _opened(self) -> Iterator[pq.ParquetFile]:
         try:
             with self.path.open("rb") as file:
-                yield pq.ParquetFile(file, page_checksum_verification=True)
+                yield pq.ParquetFile(file, metadata=self._footer, page_checksum_verification=True)
         except (FileNotFoundError, PermissionError) as error:
             raise ReportError(f"{self.path}: {error.strerror}. Check the path.") from None
         except (OSError, ValueError, KeyError, pa.ArrowException):
