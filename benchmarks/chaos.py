@@ -150,6 +150,8 @@ class Fleet:
                 moment = earlier + random.uniform(0.1, 0.5) * (self.allowed - earlier)
                 while len(self.acknowledged) < moment:
                     await asyncio.sleep(0.001)
+                # Otherwise a fault would always come just after a reply, and never between a commit and one.
+                await asyncio.sleep(random.uniform(0, 0.03))
                 await asyncio.to_thread(fault)
 
 
