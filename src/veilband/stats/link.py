@@ -16,6 +16,8 @@ _ODDS_OF_NONE = 2.0
 _SIZES = 4.0 ** np.arange(1, 11)[:, None]
 _SIZE_CHANCES = 3 / _SIZES
 _ALLOWED_EXCESS = 0.4
+# Stein's lemma is too hopeful in one or two directions, where the worst links add a tenth more than it says.
+_ALLOWED_IN_FEW_DIRECTIONS = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +102,10 @@ def pooled(levels: Levels, departures: Floats, expected: Floats | float = 0.0) -
     estimate: Floats = precision @ levels.shares + gap @ departures
     safe = nearest_shares(size @ levels.shares)
     surprise = gap @ (levels.shares - expected)
-    # By Stein's lemma, a shift of `limit` toward `P` adds about `_ALLOWED_EXCESS` of `U`'s squared error.
+    excess = _ALLOWED_EXCESS if directions > 2 else _ALLOWED_IN_FEW_DIRECTIONS
+    # By Stein's lemma, a shift of `limit` toward `P` adds about `excess` of `U`'s squared error.
     free = (directions - 1) * ((gap * gap) @ levels.variances) / sqrt(surprise @ surprise + 1e-300)
-    limit = free + sqrt(free * free + _ALLOWED_EXCESS * directions * ((size * size) @ levels.variances))
+    limit = free + sqrt(free * free + excess * directions * ((size * size) @ levels.variances))
     shift = estimate - safe
     length = sqrt(shift @ shift)
     return estimate if length <= limit else safe + shift * (limit / length)
