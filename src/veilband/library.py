@@ -9,7 +9,6 @@ from veilband.privacy.randomize import randomize_codes
 from veilband.privacy.reports import Reports, decode
 from veilband.results.result import Result
 from veilband.sources.tables.codes import table_codes, weight_levels
-from veilband.stats.estimates import Answer, Period
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.tally import Tally
@@ -59,14 +58,7 @@ def estimate(
     estimates = estimate_tally(
         tally(study, reports), confidence=confidence, assume_independent=assume_independent
     )
-    return Result(
-        Answer(
-            study=study.to_document(),
-            confidence=float(confidence),
-            assume_independent=bool(assume_independent),
-            periods=(Period(label="all", estimates=estimates),),
-        )
-    )
+    return Result.of(study, estimates, confidence, assume_independent)
 
 
 def _checked(study: Study) -> Study:

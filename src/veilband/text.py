@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -23,6 +24,11 @@ def quoted(value: object) -> str:
 def listed(values: Sequence[object]) -> str:
     shown = ", ".join(quoted(value) for value in values[:_MOST_LISTED])
     return shown if len(values) <= _MOST_LISTED else f"{shown} and {len(values) - _MOST_LISTED} more"
+
+
+def percent_up(chance: float) -> float:
+    """A risk as a percentage with one decimal, rounded up so that it never flatters."""
+    return math.ceil(1000 * chance) / 10
 
 
 def suggestion(word: object, known: Sequence[str]) -> str:

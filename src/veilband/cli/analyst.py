@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from veilband.cli.output import PATH, example, format_option, home_option, note, study_option
+from veilband.cli.plan import confidence_option, independent_option
 from veilband.cli.results import html_option, run_dashboard, show_result
 
 _home_option = home_option("analyst", "your credentials")
@@ -47,12 +48,8 @@ def join(invitation: str, home: Path | None, ca_file: Path | None) -> None:
 @click.option("--start", metavar="DATE", help="The first day, such as 2027-03-01.")
 @click.option("--end", metavar="DATE", help="The last day.")
 @click.option("--by", default="all", show_default=True, metavar="[all|round|week|month]", help="The periods.")
-@click.option("--confidence", type=float, default=0.95, show_default=True, help="Of the intervals.")
-@click.option(
-    "--assume-independent",
-    is_flag=True,
-    help="Narrower intervals, which are wrong if the choice of privacy level depends on the values.",
-)
+@confidence_option
+@independent_option
 @format_option
 @html_option
 @_home_option

@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from veilband.cli.output import PATH, example, format_option, note, progress, show, show_table
+from veilband.cli.output import (
+    PATH,
+    example,
+    format_option,
+    format_option_where,
+    note,
+    progress,
+    show,
+    show_table,
+    study_option,
+)
 from veilband.errors import DataError, needs_extra
 
 if TYPE_CHECKING:
@@ -16,7 +26,6 @@ if TYPE_CHECKING:
     from veilband.protocol.messages import Role
 
 _folder = click.argument("folder", metavar="DIR", type=PATH)
-_study = click.option("--study", metavar="NAME", help="Which study, if there are several.")
 _collector = click.option("--collector-url", metavar="URL", help="Which collector, if there are several.")
 
 
@@ -43,13 +52,8 @@ def authority() -> None:
     "--participants", type=PATH, metavar="CSV", help="Invite each row of this file, under its `label` column."
 )
 @click.option("--column", default="label", show_default=True, help="Take the labels from this column.")
-@_study
-@click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
-    help="How to print the result. [default: one invitation a line, or csv with labels]",
-)
+@study_option
+@format_option_where("one invitation a line, or csv with labels")
 def invite(
     folder: Path,
     role: Role,
@@ -89,17 +93,17 @@ def invite(
 @authority.command("add-study", epilog=example("veilband authority add-study deployment sleep.toml"))
 @_folder
 @click.argument("study_file", metavar="[STUDY]", type=PATH, required=False)
-@click.option("--study", "study_option", type=PATH, metavar="FILE", help="The same as STUDY.")
+@click.option("--study", "named_file", type=PATH, metavar="FILE", help="The same as STUDY.")
 @_collector
 def add_study(
-    folder: Path, study_file: Path | None, study_option: Path | None, collector_url: str | None
+    folder: Path, study_file: Path | None, named_file: Path | None, collector_url: str | None
 ) -> None:
     """Register another study. The collector fetches its plan when it first needs it."""
     from veilband.cli.plan import note_sizing
     from veilband.stats.planner import plan_for
     from veilband.study import Study
 
-    if not (file := study_file or study_option) or (study_file and study_option):
+    if not (file := study_file or named_file) or (study_file and named_file):
         raise click.UsageError("Give one study file.")
     plan = plan_for(Study.load(file))
     with _roster(folder) as roster:
@@ -115,7 +119,7 @@ def add_study(
     )
 )
 @_folder
-@_study
+@study_option
 @click.option("--participants", "listing", is_flag=True, help="List each participant instead.")
 @format_option
 def status(folder: Path, study: str | None, listing: bool, output_format: str) -> None:
@@ -149,7 +153,7 @@ def status(folder: Path, study: str | None, listing: bool, output_format: str) -
 @authority.command(epilog=example("veilband authority reissue deployment P-017"))
 @_folder
 @click.argument("participant")
-@_study
+@study_option
 def reissue(folder: Path, participant: str, study: str | None) -> None:
     """Move a participant to a new device, and print its invitation.
 
@@ -163,7 +167,7 @@ def reissue(folder: Path, participant: str, study: str | None) -> None:
 @authority.command(epilog=example("veilband authority revoke deployment P-017"))
 @_folder
 @click.argument("participant")
-@_study
+@study_option
 def revoke(folder: Path, participant: str, study: str | None) -> None:
     """Withdraw a participant's invitation, credential and live tickets, at once.
 

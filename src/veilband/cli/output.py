@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,15 +17,19 @@ _Command = TypeVar("_Command", bound=Callable[..., object])
 
 PATH = click.Path(path_type=Path)
 
-format_option = click.option(
+
+def format_option_where(default: str) -> Callable[[_Command], _Command]:
+    """`--format` for a command that picks its own default, which is described here."""
+    return _format_option(help=f"How to print the result. [default: {default}]")
+
+
+_format_option = partial(
+    click.option,
     "--format",
     "output_format",
     type=click.Choice(["table", "json", "csv"], case_sensitive=False),
-    default="table",
-    show_default=True,
-    help="How to print the result.",
 )
-
+format_option = _format_option(default="table", show_default=True, help="How to print the result.")
 study_option = click.option("--study", metavar="NAME", help="Which study, if there are several.")
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +10,7 @@ import click
 
 from veilband.cli.output import PATH, example, format_option, note, show, show_table
 from veilband.errors import VeilbandError
-from veilband.text import printable, quoted
+from veilband.text import percent_up, printable, quoted
 
 if TYPE_CHECKING:
     from veilband.privacy.plan import Plan
@@ -146,14 +145,16 @@ def parse_mix(study: Study, text: str | None) -> list[float] | None:
 
 
 def _level_rows(study: Study, people: Sequence[float]) -> list[dict[str, float | str]]:
-    budgets = [float(study.budget(level)) for level in range(len(people))]
+    from veilband.privacy.odds import best_guess
+
+    budgets = map(study.budget, range(len(people)))
     return [
         {
             "weight": str(weight),
             "people": share,
-            "epsilon": budget,
-            "total_epsilon": budget * study.per_device,
-            "best_guess": 1 / (1 + math.exp(-budget)),
+            "epsilon": float(budget),
+            "total_epsilon": float(budget * study.per_device),
+            "best_guess": best_guess(budget),
         }
         for weight, share, budget in zip(study.levels, people, budgets, strict=True)
     ]
@@ -192,7 +193,7 @@ def _show_levels(levels: Sequence[Mapping[str, float | str]], per_device: int) -
             "people": f"{level['people']:.0%}",
             "ε a report": level["epsilon"],
             f"ε of all {per_device} reports" if per_device > 1 else "ε of the study": level["total_epsilon"],
-            "right guesses": f"{math.ceil(1000 * float(level['best_guess'])) / 10:.1f}%",
+            "right guesses": f"{percent_up(float(level['best_guess'])):.1f}%",
         }
         for level in levels
     ]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from veilband.cli.output import PATH, example, progress, show
+from veilband.cli.output import PATH, example, format_option_where, progress, show
 
 if TYPE_CHECKING:
     from veilband.sources.exports.times import DateOrder
@@ -37,12 +37,7 @@ date_order_option = click.option(
 @timezone_option
 @person_option
 @date_order_option
-@click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
-    help="How to print the result. [default: table on a terminal, else json]",
-)
+@format_option_where("table on a terminal, else json")
 def read(
     export: Path,
     timezone: str | None,

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from fractions import Fraction
 from textwrap import fill
 from typing import TYPE_CHECKING
 
 from veilband.device.books import figure
+from veilband.privacy.odds import best_guess
 from veilband.study import Attribute
-from veilband.text import listed, quoted
+from veilband.text import listed, percent_up, quoted
 
 if TYPE_CHECKING:
     from veilband.device.terms import Terms
@@ -73,8 +73,7 @@ def _when(terms: Terms) -> str:
 
 
 def _meaning(total: Fraction) -> str:
-    # The odds between any two sets of values move by a factor of at most e^ε. Rounding up never flatters.
-    certainty = math.ceil(1000 / (1 + math.exp(-total))) / 10
+    certainty = percent_up(best_guess(total))
     if certainty > 99.9:
         return "That is very weak protection: your reports could make someone almost sure of an answer."
     return (

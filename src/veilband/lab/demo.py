@@ -5,7 +5,7 @@ import secrets
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -28,11 +28,10 @@ from veilband.lab.demo_cohort import Cohort
 from veilband.protocol.exchanges import Exchange
 from veilband.protocol.invitation import Invitation
 from veilband.results.result import Result
+from veilband.sources.tables.codes import Progress
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import level_mix
 from veilband.study import Study, limits
-
-Progress = Callable[[int, int | None], None]
 
 _WEARERS_A_STEP = 50
 

@@ -1,6 +1,6 @@
 """A dry run: randomise a table many times with seeded noise, and hold the estimates against the truth."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
@@ -10,9 +10,9 @@ from veilband.errors import DataError
 from veilband.privacy.entropy import Noise, Numbers
 from veilband.privacy.randomize import randomize_codes
 from veilband.results.result import Result
-from veilband.sources.tables.codes import count_codes, iter_codes
+from veilband.sources.tables.codes import Progress, count_codes, iter_codes
 from veilband.stats.chance import normal_reach
-from veilband.stats.estimates import Answer, Distribution, Estimates, Period
+from veilband.stats.estimates import Distribution, Estimates
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import level_mix, margins
@@ -21,7 +21,6 @@ from veilband.stats.variance import Floats
 from veilband.study import Study
 
 Columns = Sequence[Numbers]
-Progress = Callable[[int, int | None], None]
 
 _DRAWS = 1 << 16
 _ROWS_AT_ONCE = 1 << 18
@@ -155,14 +154,8 @@ def _outcome(tallies: Sequence[Tally], truth: Sequence[Floats], setting: Setting
             planned, truth, figures.mean(axis=0).tolist(), strict=True
         )
     )
-    period = Period(label="all", estimates=estimated(tallies[0]))
-    answer = Answer(
-        study=plan.study.to_document(),
-        confidence=confidence,
-        assume_independent=independent,
-        periods=(period,),
-    )
-    return Outcome(scores, Result(answer).with_truth([each.tolist() for each in truth], "Simulated noise"))
+    first = Result.of(plan.study, estimated(tallies[0]), confidence, independent)
+    return Outcome(scores, first.with_truth([each.tolist() for each in truth], "Simulated noise"))
 
 
 def _figures(distribution: Distribution, truth: Floats) -> Floats:

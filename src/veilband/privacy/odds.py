@@ -3,6 +3,7 @@
 from decimal import ROUND_FLOOR, Context
 from fractions import Fraction
 from functools import lru_cache
+from math import exp
 
 COIN_SIDES = 2**32
 
@@ -18,3 +19,8 @@ def exp_below(budget: Fraction) -> Fraction:
 def coin_threshold(odds: Fraction) -> int:
     """The largest threshold whose coin has at most these odds of being true."""
     return COIN_SIDES * odds.numerator // (odds.numerator + odds.denominator)
+
+
+def best_guess(budget: Fraction) -> float:
+    """How often, at most, reports of this total budget show which of two equally likely records is true."""
+    return 1 / (1 + exp(-budget))

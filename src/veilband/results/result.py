@@ -13,7 +13,7 @@ from veilband.errors import VeilbandError, needs_extra
 from veilband.results import findings
 from veilband.results.findings import Finding
 from veilband.results.wording import JOIN, among, counted, dates, intervals, title
-from veilband.stats.estimates import Answer, Distribution, Period
+from veilband.stats.estimates import Answer, Distribution, Estimates, Period
 from veilband.study import Study
 from veilband.text import as_csv, quoted, suggestion
 
@@ -40,6 +40,18 @@ class Result:
     """Whether this came from a collector, so that rows carry their period and its report count."""
     crosstabs_named: bool = False
     """Whether cross-tabs were asked for by name, so that the terminal and CSV show them."""
+
+    @classmethod
+    def of(cls, study: Study, estimates: Estimates, confidence: float, assume_independent: bool) -> Result:
+        """The result of estimates that were made here, from one tally."""
+        return cls(
+            Answer(
+                study=study.to_document(),
+                confidence=float(confidence),
+                assume_independent=bool(assume_independent),
+                periods=(Period(label="all", estimates=estimates),),
+            )
+        )
 
     @cached_property
     def study(self) -> Study:
