@@ -51,6 +51,13 @@ def open_study(rounds):
     return make_study((5, 4, 6, 3, 8, 2), epsilon=4.0, levels=["1/3", "2/3", 1], rounds=calendar)
 
 
+def deploy(path, study, database, stack):
+    """Services that are not started yet, and their scratch PostgreSQL server if they have one."""
+    cluster = stack.enter_context(own_cluster()) if database == "postgres" else None
+    urls = {f"{name}_database": cluster.create(name) for name in ("authority", "collector") if cluster}
+    return stack.enter_context(deployed(path, study, started=False, **urls)), cluster
+
+
 class Replica:
     def __init__(self, folder, log):
         self.folder, self.log = folder, log
@@ -183,10 +190,8 @@ def check(services, plan, acknowledged):
 
 def chaos(path, database, uploads, kills):
     with ExitStack() as stack:
-        cluster = stack.enter_context(own_cluster()) if database == "postgres" else None
-        urls = {f"{name}_database": cluster.create(name) for name in ("authority", "collector") if cluster}
         plan = plan_for(open_study(ROUNDS))
-        services = stack.enter_context(deployed(path, plan.study, started=False, **urls))
+        services, cluster = deploy(path, plan.study, database, stack)
         replicas = start_replicas(services, 2 if cluster else 1, stack)
         faults = [bounce(replicas[-1 - turn % len(replicas)]) for turn in range(kills)]
         faults.insert(

@@ -1,10 +1,11 @@
 """Twice the load that the services can sustain. Memory must stay flat, and they must recover by themselves.
 
-    python -m benchmarks.overload [--seconds 300] [--postgres URL]
+    python -m benchmarks.overload [--seconds 300] [--database postgres|sqlite]
 
 A job is a ticket and then an upload of one report. The sustainable rate is measured first. Then jobs arrive
-on a timetable at twice that rate, whatever the replies, and lastly at half of it. The services share one
-core and the load has another. A job that finds all its connections waiting is dropped, and counted.
+on a timetable at twice that rate, whatever the replies, and lastly at half of it. The services and a
+scratch database share one core, and the load has another. A job that finds no free connection is dropped,
+and counted. Memory is the services' own: on SQLite it includes page caches, which fill up to 64 MB each.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import sys
 import tempfile
 import time
 from collections import Counter, deque
+from contextlib import ExitStack
 from functools import partial
 from itertools import count, cycle
 from pathlib import Path
@@ -26,8 +28,7 @@ import msgspec
 import psutil
 import uvloop
 
-from benchmarks.chaos import open_study
-from tests.deployment import deployed
+from benchmarks.chaos import deploy, open_study
 from tests.helpers import run
 from tests.operations.stock import noisy_reports
 from tests.services import wire
@@ -199,16 +200,14 @@ async def overload(load, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=int, default=300)
-    parser.add_argument("--postgres", metavar="URL", help="a local server on which databases may be created")
+    parser.add_argument("--database", choices=["postgres", "sqlite"], default="postgres")
     options = parser.parse_args()
-    os.environ["VEILBAND_TEST_POSTGRES"] = options.postgres or ""
     resource.setrlimit(resource.RLIMIT_NOFILE, (2 * CONNECTIONS + 1000,) * 2)
     plan, cores = plan_for(open_study(ROUNDS)), sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, cores[:1])
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        deployed(Path(scratch), plan.study, "postgres" if options.postgres else "sqlite") as services,
-    ):
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        services, _ = deploy(Path(scratch), plan.study, options.database, stack)
+        services.start()
         os.sched_setaffinity(0, cores[-1:])
         load = Load(services, plan)
         growth, recovery = uvloop.run(overload(load, options.seconds))
