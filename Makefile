@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin/python
+# The demo is timed on real rows where they are present, and else on its simulated cohort.
+DEMO := $(if $(wildcard ../shared/data),--study ../shared/studies/brfss.toml --data ../shared/data/brfss_2000.csv)
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test lint bench accuracy install
@@ -23,9 +25,10 @@ lint: .venv/dev
 bench: .venv/dev .venv-peers/ready
 	$(BIN)/python -m benchmarks.library --peers $(PEERS)
 	$(BIN)/python -m benchmarks.services
-	$(BIN)/python -m benchmarks.demo
+	$(BIN)/python -m benchmarks.demo $(DEMO)
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.exports
+	$(BIN)/python -m benchmarks.archive
 
 accuracy: .venv/dev .venv-peers/ready
 	$(BIN)/python -m benchmarks.accuracy --peers $(PEERS)

@@ -1,6 +1,6 @@
 """What the services cost, as ratios within one run.
 
-    python benchmarks/services.py [--postgres URL] [--scale 0.1]
+    python -m benchmarks.services [--postgres URL] [--scale 0.1]
 
 CPU time is that of both services and of the database, which must be on this machine. The load comes from
 this process, over 64 connections to loopback, and is not counted. The study has six attributes and four
@@ -21,7 +21,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import aiohttp
 import msgspec

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from veilband.privacy.entropy import Bytes
+from veilband.privacy.entropy import Bytes, Noise
 
 _PILE_BYTES = 2**24
 _PILE_ROWS = 2**19
@@ -18,11 +18,11 @@ _PILE_ROWS = 2**19
 
 def shuffled(parts: Iterable[Bytes], length: int, scratch: Path) -> Iterator[Bytes]:
     """Deal each row of `length` bytes to a random pile, then shuffle each pile."""
-    chance = np.random.default_rng()
+    chance = np.random.default_rng()  # only for the piles' sizes, which are no secret
     with tempfile.TemporaryFile(dir=scratch) as spill:
         sizes = []
         for part in parts:
-            spill.write(part.take(chance.permutation(len(part)), axis=0).data)
+            spill.write(_reordered(part).data)
             sizes.append(len(part))
         # A shuffled part, cut into stretches of random lengths, is that part dealt a row at a time.
         left = np.array(sizes, np.int64)
@@ -35,4 +35,8 @@ def shuffled(parts: Iterable[Bytes], length: int, scratch: Path) -> Iterator[Byt
                 stretches.append(spill.read(rows * length))
             starts, left = starts + dealt, left - dealt
             pile = np.frombuffer(b"".join(stretches), np.uint8).reshape(-1, length)
-            yield pile.take(chance.permutation(len(pile)), axis=0)
+            yield _reordered(pile)
+
+
+def _reordered(rows: Bytes) -> Bytes:
+    return rows.take(Noise.fresh().words(len(rows), 8).argsort(), axis=0)
