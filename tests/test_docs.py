@@ -58,6 +58,7 @@ def interpreter(command, folder, log):
         with suppress(BlockingIOError):
             return os.read(answers, 1)
         assert process.poll() is None, Path(log.name).read_text()
+        return b""
 
     def execute(code):
         script = folder.parent / "script"
