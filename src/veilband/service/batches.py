@@ -217,7 +217,12 @@ class Session:
             try:
                 yield
             except self._database.driver_error:
-                self._disconnect()
+                if self._database.embedded:
+                    # Closing would delete SQLite's log files, and a full disk has no room to make them again.
+                    with suppress(self._database.driver_error):
+                        self._connection.rollback()
+                else:
+                    self._disconnect()
                 raise
 
     def _connect(self) -> None:
