@@ -13,9 +13,10 @@ import httptools
 import uvloop
 
 from veilband.protocol.exchanges import Exchange, Pause, Reply, Request, Unreachable
+from veilband.service.connections import allow_many_connections
 
-LANES = 100
-"""Each has a connection to each service, which stays within the 256 open files that macOS allows."""
+LANES = 200
+"""Enough that the devices have work while the services do theirs."""
 
 
 def run_together(lane: Callable[[], Exchange[None]]) -> None:
@@ -24,6 +25,7 @@ def run_together(lane: Callable[[], Exchange[None]]) -> None:
     async def together() -> None:
         await asyncio.gather(*(_drive(lane()) for _ in range(LANES)))
 
+    allow_many_connections()
     uvloop.run(together())
 
 
