@@ -93,6 +93,14 @@ def test_a_wrong_clock_on_the_device_loses_nothing_that_can_still_count(world):
     assert device.report(VALUES) == "expired"
 
 
+def test_a_clock_that_jumps_ahead_does_not_drop_a_report_that_the_services_would_take(world):
+    device = world.join(world.study(rounds=daily(1, grace_days=0)))
+    world.down = {TICKETS}
+    assert device.report(VALUES) == "queued"
+    world.down, world.today = set(), day(400)
+    assert [each.outcome for each in device.sync()] == ["sent"]
+
+
 def test_a_revoked_study_keeps_its_queue_and_does_not_block_another(world):
     revoked, other = world.study(), world.study()
     invitation = world.invite(revoked)

@@ -85,9 +85,6 @@ def deliver(
     for number, noisy in ledger.queued(member.key).items():
         if numbers is not None and number not in numbers:
             continue
-        if has_closed(member.study, number, ledger.today):
-            outcomes.append(_settled(ledger, member, number, _CLOSED))
-            continue
         if not outage:
             try:
                 yield from upload(member.key.authority, member.credential, member.collector, number, noisy)
@@ -100,7 +97,10 @@ def deliver(
                     raise
             else:
                 outcomes.append(_settled(ledger, member, number))
-        if outage:
+        # The device's own clock may be wrong, so it drops a report only when no service can be asked.
+        if outage and has_closed(member.study, number, ledger.today):
+            outcomes.append(_settled(ledger, member, number, _CLOSED))
+        elif outage:
             outcomes.append(outcome_of(member, number, Outcome.QUEUED, outage))
     return outcomes
 
