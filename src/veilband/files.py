@@ -2,22 +2,37 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+SCRATCH_SUFFIX = ".partial"
 
 
 def write_private(path: Path, content: bytes) -> None:
     """Replace a file whole and durably, readable by its owner alone."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, scratch = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    with scratch_beside(path) as scratch:
+        scratch.write_bytes(content)
+        publish(scratch, path)
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A private file to fill and then `publish`. If it is not published, it is removed."""
+    descriptor, name = tempfile.mkstemp(SCRATCH_SUFFIX, f".{path.name}.", path.parent)
+    os.close(descriptor)
     try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        Path(scratch).replace(path)
-    except OSError:
-        Path(scratch).unlink(missing_ok=True)
-        raise
+        yield Path(name)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def publish(scratch: Path, path: Path) -> None:
+    """Give a finished file its name, durably."""
+    with scratch.open("rb+") as file:
+        os.fsync(file.fileno())
+    scratch.replace(path)
     sync_folder(path.parent)
 
 

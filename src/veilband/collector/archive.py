@@ -9,19 +9,12 @@ import sqlalchemy as sa
 
 from veilband.collector.holdings import Holdings, Round, kept_tally, sha256_of, stored_reports
 from veilband.collector.recount import Advance
-from veilband.collector.report_files import (
-    SCRATCH_SUFFIX,
-    Block,
-    ReportFile,
-    publish,
-    scratch_beside,
-    write_blocks,
-)
+from veilband.collector.report_files import Block, ReportFile, write_blocks
 from veilband.collector.schema import archives, reports
 from veilband.collector.shuffle import shuffled
 from veilband.collector.store import close_round
 from veilband.errors import ReportError, VeilbandError
-from veilband.files import sync_folder
+from veilband.files import SCRATCH_SUFFIX, publish, scratch_beside, sync_folder
 from veilband.privacy.entropy import Bytes
 from veilband.privacy.reports import sift
 from veilband.service.database import Database

@@ -15,8 +15,8 @@ from veilband.collector.holdings import Holdings, Round, kept_tally, stored_repo
 from veilband.collector.report_files import ReportFile
 from veilband.collector.store import hold_off_uploads, replace_tally
 from veilband.errors import ReportError, VeilbandError, needs_extra
-from veilband.privacy.plan import Plan
 from veilband.privacy.reports import sift
+from veilband.protocol.invitation import read_plan
 from veilband.stats.tally import Counts, Tally
 from veilband.text import quoted
 
@@ -152,12 +152,11 @@ def _jobs(holdings: Holdings, connection: sa.Connection, one: Round) -> _Jobs:
     return ((claim, _Part(plan, reports)) for reports in chain([[]], parts))
 
 
-_read_plan = lru_cache(maxsize=1)(Plan.from_json)
 _open_file = lru_cache(maxsize=1)(ReportFile)
 
 
 def _count(part: _Part) -> _Counted:
-    plan, found = _read_plan(part.plan), part.reports
+    plan, found = read_plan(part.plan), part.reports
     reports, fits = sift(
         plan, found if isinstance(found, list) else _open_file(found[0]).block(found[1]).encoded
     )

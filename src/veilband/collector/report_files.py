@@ -1,7 +1,6 @@
 """Noisy reports as Parquet. A file carries its studies' plans, so it alone gives the estimates."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,13 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from veilband.errors import ReportError, VeilbandError
-from veilband.files import sync_folder
 from veilband.privacy.entropy import Bytes
 from veilband.privacy.plan import Plan
 from veilband.privacy.reports import decode
 from veilband.stats.tally import Tally
-
-SCRATCH_SUFFIX = ".partial"
 
 _VERSION = b"1"
 _VERSION_KEY = b"veilband.version"
@@ -71,25 +67,6 @@ def _columns(block: Block) -> list[pa.Array]:
         pa.array(questions),
         reports.cast(pa.binary()),
     ]
-
-
-@contextmanager
-def scratch_beside(path: Path) -> Iterator[Path]:
-    """A private file to fill and then `publish`. If it is not published, it is removed."""
-    descriptor, name = tempfile.mkstemp(SCRATCH_SUFFIX, f".{path.name}.", path.parent)
-    os.close(descriptor)
-    try:
-        yield Path(name)
-    finally:
-        Path(name).unlink(missing_ok=True)
-
-
-def publish(scratch: Path, path: Path) -> None:
-    """Give a finished file its name, durably."""
-    with scratch.open("rb+") as file:
-        os.fsync(file.fileno())
-    scratch.replace(path)
-    sync_folder(path.parent)
 
 
 class ReportFile:
