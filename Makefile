@@ -4,6 +4,7 @@ BIN := .venv/bin
 PEERS := .venv-peers/bin/python
 # The demo is timed on real rows where they are present, and else on its simulated cohort.
 DEMO := $(if $(wildcard ../shared/data),--study ../shared/studies/brfss.toml --data ../shared/data/brfss_2000.csv)
+NODE := node_modules/.package-lock.json
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test lint bench accuracy install
@@ -13,14 +14,15 @@ demo: install
 
 install: .venv/all
 
-test: .venv/dev
+test: .venv/dev $(NODE)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-lint: .venv/dev
+lint: .venv/dev $(NODE)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 bench: .venv/dev .venv-peers/ready
 	$(BIN)/python -m benchmarks.library --peers $(PEERS)
@@ -37,6 +39,9 @@ accuracy: .venv/dev .venv-peers/ready
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable '.[$(@F)]'
 	@touch .venv/all $@
+
+$(NODE): package-lock.json
+	npm ci --ignore-scripts --no-audit --no-fund --loglevel error
 
 .venv-peers/ready: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers

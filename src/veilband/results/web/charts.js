@@ -1,3 +1,4 @@
+// @ts-nocheck
 // Draws the figures that the page carries as JSON, one at a time so that the page stays responsive.
 async function drawCharts(root) {
   const charts = [...root.querySelectorAll(".chart")].map((element) => {

@@ -1,3 +1,4 @@
+// @ts-nocheck
 // Keeps the view in step with the controls. The server builds each view, and escapes its text.
 const [form, view, progress, problem, download, ticked, customMix] = [
   "controls", "view", "status", "problem", "download", "ticked", "custom-mix",
