@@ -40,7 +40,7 @@ def test_in_one_column_nothing_separates():
         (b"label,email\nAnn\n", "line 2: the header has 2 cells but this row has 1"),
         (b"label,email,\nLee,Ann,a,\n", "line 2: the header has 2 cells but this row has 4"),
         (b'label,email\nAnn,"a\nBo,b\n', "line 2: this is not valid CSV"),
-        (b"label\nZo\xeb\n", "not UTF-8 or UTF-16 text near .*Zo"),
+        (b"label\nZo\xeb\n", "not UTF-8 or UTF-16 text after 'Zo'"),
         (b"x" * LONGEST_LINE, "a line of over"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -12,6 +12,7 @@ from typing import IO, NamedTuple
 import webencodings
 
 from veilband.errors import DataError
+from veilband.sources.kinds import HEAD_BYTES, file_kind
 from veilband.study.attribute import match_key
 from veilband.text import quoted, suggestion
 
@@ -21,6 +22,10 @@ LONGEST_LINE = 2**22
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
+_TOTALS = frozenset(
+    {"total", "totals", "totale", "totaal", "subtotal", "grand total", "sum", "summe", "summa", "gesamt"}
+    | {"average", "mean", "median", "mittelwert", "moyenne", "promedio", "合计", "合計", "итого"}
+)
 
 
 class Row(NamedTuple):
@@ -55,14 +60,18 @@ def read_rows(file: IO[bytes], source: str, names: Sequence[str] = ()) -> Iterat
 def open_text(file: IO[bytes], source: str) -> Iterator[IO[str]]:
     """A file as text: UTF-8, or what its byte order mark says. The file is closed afterwards."""
     buffered = io.BufferedReader(file)  # type: ignore[type-var]
-    encoding = webencodings.decode(buffered.peek(3)[:3], "utf-8")[1]
+    head = buffered.peek(HEAD_BYTES)
+    encoding = webencodings.decode(head[:3], "utf-8")[1]
     try:
         with io.TextIOWrapper(buffered, "utf-8-sig" if encoding.name == "utf-8" else "utf-16") as text:
+            if kind := file_kind(head):
+                raise DataError(f'{source} is {kind}, not a CSV file. Save its table as "CSV UTF-8".')
             yield text
     except UnicodeError as error:
         near = ""
         if isinstance(error, UnicodeDecodeError):
-            near = f" near {repr(error.object[max(error.start - 15, 0) : error.end + 15])[1:]}"
+            before = error.object[: error.start].rpartition(b"\n")[2][-30:].decode("ascii", "ignore")
+            near = f" after {quoted(before)}" if before.isprintable() and before.strip() else ""
         raise DataError(f'{source} is not UTF-8 or UTF-16 text{near}. Save it as "CSV UTF-8".') from None
 
 
@@ -110,6 +119,11 @@ def split_rows(lines: Iterable[str], separator: str, source: str, first_line: in
         raise DataError(
             f"{source}, line {line}: this is not valid CSV ({error}). Check that its quotes are closed."
         ) from None
+
+
+def is_total(label: str) -> bool:
+    """Whether a row's first filled cell calls it a total or an average. Readers leave such a row out."""
+    return match_key(label).rstrip(": ") in _TOTALS
 
 
 def count_names(cells: Sequence[str], names: Sequence[str]) -> int:
