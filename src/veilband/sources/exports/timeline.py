@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from veilband.errors import DataError
 
+# Always name the type: in a browser, NumPy's own integers have 32 bits, too few for sums of Unix times.
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
@@ -126,7 +127,8 @@ class Timeline:
         """Rows and their starts. Of what one source says about one stretch of time, the most stands."""
         filed = [self._periods.get(period, b"") for period in periods]
         rows = np.frombuffer(b"".join(filed), _ROW)
-        start = np.repeat(periods, [len(part) // _ROW.itemsize for part in filed]) * PERIOD + rows["start"]
+        counts = [len(part) // _ROW.itemsize for part in filed]
+        start = np.repeat(np.array(periods, np.int64), counts) * PERIOD + rows["start"]
         key = (start * PERIOD + rows["length"]) * MOST_SOURCES + rows["source"]
         order = np.lexsort((rows["amount"], key))
         rows, key = rows.take(order), key[order]
