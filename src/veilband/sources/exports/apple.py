@@ -21,6 +21,7 @@ _RESTING_HEART_RATE = "HKQuantityTypeIdentifierRestingHeartRate"
 # Some apps write a day's total as one record, which is not spread evenly over its hours.
 _DAY_TOTAL = 12 * 3600
 _STAMP = np.dtype([("local", "S19"), ("gap", "S1"), ("sign", "S1"), ("digits", "u1", 4)])
+_EXPORT_DATE = re.compile(r"""<ExportDate\s+value\s*=\s*["']([^"']+)""")
 _HARDWARE = re.compile(r"hardware:([A-Za-z]+[\d,]*\d)")
 _MODEL = re.compile(r"model:([^,>]*)")
 
@@ -28,6 +29,10 @@ _MODEL = re.compile(r"model:([^,>]*)")
 def read(file: File, diary: Diary) -> bool:
     if not is_health_data(file):
         return False
+    if stamp := _EXPORT_DATE.search(file.head):
+        file.stated_date = cells.parse_column(
+            [stamp[1]], lambda text: parse_time(text, "day-first"), lambda _: f"{file.name}, ExportDate"
+        )[0].date()
     adders = {_STEPS: _add_steps, _SLEEP: _add_sleep, _RESTING_HEART_RATE: _add_heart_rates}
     for kind, records in read_records(file, list(adders)):
         adders[kind](file, records, diary)
@@ -123,7 +128,7 @@ def _other_stamps(texts: list[str], place: cells.Place, diary: Diary) -> tuple[I
         clock - seconds(time) if time.tzinfo else offset_at(clock, diary.choices.zone)
         for time, clock in zip(times, local, strict=True)
     ]
-    return np.array(local), np.array(offset)
+    return np.array(local, np.int64), np.array(offset, np.int64)
 
 
 def _place(file: File, records: list[Record]) -> cells.Place:

@@ -3,12 +3,11 @@
 import datetime as dt
 from dataclasses import dataclass
 
-MEASURES = ("steps", "sleep_minutes", "resting_heart_rate")
+# No body reaches more than these, so a larger number is a placeholder or a fault.
+HIGHEST = {"steps": 300_000, "sleep_minutes": 1440, "resting_heart_rate": 254}
+MEASURES = tuple(HIGHEST)
 
-# No body reaches these, so a larger number is a placeholder or a fault.
-MOST_STEPS = 300_000
-MOST_SLEEP_MINUTES = 1440
-MOST_HEART_RATE = 254
+MOST_STEPS, MOST_SLEEP_MINUTES, MOST_HEART_RATE = HIGHEST.values()
 
 
 @dataclass(frozen=True)
@@ -19,3 +18,8 @@ class Day:
     steps: int | None = None
     sleep_minutes: int | None = None
     resting_heart_rate: float | None = None
+
+
+def is_possible(measure: str, value: float) -> bool:
+    """Whether a day can have this value of one of the MEASURES."""
+    return 0 <= value <= HIGHEST[measure]

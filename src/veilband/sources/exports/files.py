@@ -1,5 +1,6 @@
 """Every file of a download, whether it came as one file, a folder, a zip or zips inside those."""
 
+import datetime as dt
 import io
 import os
 import shutil
@@ -7,7 +8,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -30,7 +31,7 @@ _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Un
 Progress = Callable[[int, int | None], None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class File:
     """An open file. `head` is its beginning as text, by which a reader knows its own files."""
 
@@ -39,6 +40,10 @@ class File:
     head: str
     encoding: str
     stream: "io.BufferedReader[Any]"
+    # The date of its entry in an archive, which survives copying as a modification time does not.
+    packed_on: dt.date | None = None
+    # Its reader sets this, if the file says when it was exported.
+    stated_date: dt.date | None = None
 
     @property
     def base_name(self) -> str:
@@ -150,9 +155,18 @@ def _members(
                 with _open_member(name, archive, member) as inner:
                     part = _part(advance, done / total, member.file_size / total)
                     inner_name = f"{name}/{member.filename}"
-                    yield from _unpack(inner_name, member.file_size, inner, part, allowance, depth + 1)
+                    for file in _unpack(inner_name, member.file_size, inner, part, allowance, depth + 1):
+                        file.packed_on = file.packed_on or _real_date(*member.date_time[:3])
+                        yield file
             done += member.file_size
             advance(done / total)
+
+
+def _real_date(year: int, month: int, day: int) -> dt.date | None:
+    """Tools that leave an archive's dates out write 1970 or 1980."""
+    with suppress(ValueError):
+        return dt.date(year, month, day) if year >= 2000 else None
+    return None
 
 
 def _open_member(name: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:

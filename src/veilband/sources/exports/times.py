@@ -31,7 +31,7 @@ _DATE_AND_TIME = re.compile(
     re.ASCII,
 )
 _YEAR_LAST = re.compile(r"(?<![\d./:-])(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d\d|\d{4})(?!\d)", re.ASCII)
-_PACKED = re.compile(r"(\d{8})(\d{6})( ?[+-]\d{4})?", re.ASCII)
+_PACKED = re.compile(r"(\d{8})(\d{6})( ?[+-]\d{4}|z)?", re.ASCII)
 _NUMBER = re.compile(
     r"(?P<digits>\d+([.,]\d*)?|\d{1,3}(?P<gap>[,. '])\d{3}((?P=gap)\d{3})+)(?P<power>e\+?\d\d)?"
 )
@@ -131,7 +131,7 @@ def _parse(text: str, order: DateOrder) -> dt.datetime:
             return dt.datetime.fromisoformat(text)
     text = " ".join(unicodedata.normalize("NFKC", text[:100]).casefold().split()).lstrip("'")
     if match := _PACKED.fullmatch(text):
-        return dt.datetime.fromisoformat(f"{match[1]}T{match[2]}{(match[3] or '').strip()}")
+        return dt.datetime.fromisoformat(f"{match[1]}T{match[2]}{(match[3] or '').strip().upper()}")
     if match := _DATE_AND_TIME.fullmatch(text):
         return _from_parts(match, order)
     if match := _NUMBER.fullmatch(text):
