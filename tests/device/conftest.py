@@ -11,5 +11,5 @@ def device_services(tmp_path_factory):
 
 
 @pytest.fixture
-def world(device_services, tmp_path, monkeypatch):
-    return World(device_services, tmp_path, monkeypatch)
+def world(device_services, tmp_path):
+    return World(device_services, tmp_path)

@@ -8,47 +8,62 @@ Each day is a round. Every noisy report that any process seals is added to LOG, 
 import datetime as dt
 import os
 import signal
-import sqlite3
 import sys
 import traceback
+from pathlib import Path
+
+import msgspec
 
 import veilband.privacy.randomize  # noqa: F401
-from veilband import Device
-from veilband.protocol import exchanges
+from veilband.device.home import opened
+from veilband.device.ledger import Ledger
+from veilband.device.reporting import report
+from veilband.protocol import messages
 from veilband.protocol.client import Client
+from veilband.protocol.exchanges import run
+from veilband.protocol.sealing import Direction, unseal
 
 mode, home, first_day, days, log = sys.argv[1:]
-exchanges._device_info()
+
+
+class Mortal:
+    """A transport that logs the noisy reports it carries, and kills its process after some steps."""
+
+    pause = Client().pause
+
+    def __init__(self, number, steps_to_live):
+        self.number, self.steps_to_live, self.steps = number, steps_to_live, 0
+
+    def step(self, *_):
+        self.steps += 1
+        if self.steps == self.steps_to_live:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def send(self, request):
+        if request.path == messages.REPORTS:
+            (envelope,) = msgspec.json.decode(request.body, type=messages.Upload).envelopes
+            key = msgspec.json.decode(self.reply.body, type=messages.Ticket).key
+            with Path(log).open("a") as file:
+                file.write(f"{self.number} {unseal(envelope, key, Direction.REPORT).hex()}\n")
+        self.step()
+        self.reply = Client().send(request)
+        self.step()
+        return self.reply
 
 
 def reporter(number, steps_to_live=None):
     """Fork a process that reports a round. Each SQL statement, request and reply is a step."""
     if pid := os.fork():
         return pid
-    connect, send, seal = sqlite3.connect, Client._send, exchanges.seal
-    steps = 0
-
-    def step(*_):
-        nonlocal steps
-        if (steps := steps + 1) == steps_to_live:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    def traced(*arguments, **options):
-        connection = connect(*arguments, **options)
-        connection.set_trace_callback(step)
-        return connection
-
-    def logged(*parts):
-        with open(log, "a") as file:  # noqa: PTH123
-            file.write(f"{number} {parts[-1].hex()}\n")
-        return seal(*parts)
-
-    sqlite3.connect, exchanges.seal = traced, logged
-    Client._send = lambda client, request: (step(), send(client, request), step())[1]
     try:
-        day = dt.date.fromisoformat(first_day) + dt.timedelta(number)
-        outcome = Device(home, clock=lambda: day).report({"steps": os.getpid() % 25_000})
-        os.write(1, f"{number} {outcome}\n".encode())
+        with opened(Path(home)) as connection:
+            transport = Mortal(number, steps_to_live)
+            connection.set_trace_callback(transport.step)
+            ledger = Ledger(connection, dt.date.fromisoformat(first_day) + dt.timedelta(number))
+            (member,) = ledger.memberships().values()
+            codes = member.study.codes({"steps": os.getpid() % 25_000})
+            done = run(report(ledger, member, number, codes), transport)
+        os.write(1, f"{number} {done.outcome}\n".encode())
     except BaseException:
         traceback.print_exc()
     os._exit(0)

@@ -1,5 +1,6 @@
 """The HTTP client, against small servers on loopback that misbehave."""
 
+import socket
 import ssl
 import threading
 import time
@@ -54,7 +55,7 @@ def ask(url, **options):
 
 
 def test_plain_http_is_refused_beyond_loopback_before_anything_is_sent(monkeypatch):
-    monkeypatch.setattr(Client, "_fetch", lambda *_: pytest.fail("sent"))
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("looked up"))
     with pytest.raises(VeilbandError, match="unencrypted"):
         ask("http://authority.invalid")
 

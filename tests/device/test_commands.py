@@ -14,7 +14,6 @@ from tests.device.world import VALUES, World, day, write_export
 from tests.helpers import VEILBAND, run
 from veilband.cli.device import device
 from veilband.deployment import free_url
-from veilband.protocol.messages import REPORTS
 
 EXTRAS = "aiohttp alembic httptools jinja2 pandas plotly polars pyarrow sqlalchemy starlette uvicorn uvloop"
 
@@ -61,12 +60,12 @@ def test_join_asks_on_a_terminal_and_refuses_without_one(world):
 def test_an_outage_then_sync_status_cap_and_leave(world):
     study = world.study()
     world.join(study)
-    world.down = {REPORTS}
-    queued = invoke(world, "report", "--set", "steps=", "--set", "gender=male")
-    assert (
-        queued.exit_code == 0 and "queued. The network is down" in queued.stdout and "sync" in queued.stderr
-    )
-    world.down = set()
+    world.services.stop("collector")
+    try:
+        queued = invoke(world, "report", "--set", "steps=", "--set", "gender=male")
+    finally:
+        world.services.start("collector")
+    assert queued.exit_code == 0 and "queued." in queued.stdout and "sync" in queued.stderr
     (sent,) = json.loads(invoke(world, "sync", "--format", "json").stdout)["rounds"]
     assert (sent["study"], sent["outcome"]) == (study.name, "sent")
     assert [invoke(world, *words).exit_code for words in (["sync"], ["cap", 12], ["leave"])] == [0, 0, 0]
@@ -87,7 +86,7 @@ def test_wrong_usage_spends_nothing(world):
     assert joined.status().spent == 0
 
 
-def test_a_private_ca_is_remembered_and_a_real_outage_queues(tmp_path, monkeypatch):
+def test_a_private_ca_is_remembered_and_a_real_outage_queues(tmp_path):
     ca, ca_file, certificate = trustme.CA(), tmp_path / "ca.pem", tmp_path / "server.pem"
     ca.cert_pem.write_to_path(ca_file)
     ca.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(certificate)
@@ -99,8 +98,8 @@ def test_a_private_ca_is_remembered_and_a_real_outage_queues(tmp_path, monkeypat
             folder = services.folders[party]
             services.folders[party] = replace(folder, settings=changed(folder.settings, **settings))
         services.start("authority")
-        world = World(services, tmp_path, monkeypatch)
-        joined = world.join(world.study(), ca_file=ca_file)
+        world = World(services, tmp_path)
+        joined = world.join(world.study(), ca_file=ca_file, transport=None)
         assert joined.report(VALUES) == "queued"
         services.start("collector")
         assert [each.outcome for each in joined.sync()] == ["sent"]

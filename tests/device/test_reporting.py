@@ -120,7 +120,7 @@ def test_no_party_holds_what_it_must_not(tmp_path, monkeypatch):
     wire, sendall = [], socket.socket.sendall
     monkeypatch.setattr(socket.socket, "sendall", lambda to, data: wire.append(data) or sendall(to, data))
     with deployed(tmp_path / "services") as services:
-        world = World(services, tmp_path, monkeypatch)
+        world = World(services, tmp_path)
         study = world.study(epsilon=1.0, attributes=[*WIDE, GENDER, STEPS | {"name": "pulse"}])
         with services.roster() as roster:
             (invitation,) = roster.invite(roster.registry.named(study.name), "device", ["wearer-label"])

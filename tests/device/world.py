@@ -9,9 +9,10 @@ import msgspec
 from veilband import Device, Study
 from veilband.privacy.plan import Plan
 from veilband.privacy.reports import decode
-from veilband.protocol import exchanges, messages
+from veilband.protocol import messages
 from veilband.protocol.client import Client
 from veilband.protocol.exchanges import Unreachable
+from veilband.protocol.sealing import Direction, unseal
 from veilband.stats.tally import Tally
 
 START = dt.date(2027, 3, 1)
@@ -40,7 +41,7 @@ def write_export(path, steps, made):
 
 
 class World:
-    def __init__(self, services, folder, monkeypatch):
+    def __init__(self, services, folder):
         self.services = services
         self.folder = folder
         self.home = folder / "home"
@@ -54,21 +55,26 @@ class World:
         self.sealed = []
         """Each noisy report that a device has put in an envelope."""
         self.turn_to(0)
-        send, seal = Client._send, exchanges.seal
-        monkeypatch.setattr(Client, "_send", lambda client, request: self._send(send, client, request))
-        monkeypatch.setattr(exchanges, "seal", lambda *parts: self.sealed.append(parts[-1]) or seal(*parts))
-        monkeypatch.setattr(exchanges, "_FIRST_PAUSE", 0.001)
 
-    def _send(self, send, client, request):
+    def send(self, request):
+        """With `pause`, this makes the world a device's transport."""
+        if request.path == messages.REPORTS:
+            (envelope,) = msgspec.json.decode(request.body, type=messages.Upload).envelopes
+            self.sealed.append(unseal(envelope, self._ticket.key, Direction.REPORT))
         if request.path in self.down:
             raise Unreachable("The network is down.")
         self.requests.append(request)
-        reply = send(client, request)
+        reply = Client().send(request)
         if request.path in self.mute:
             raise Unreachable("The reply was lost.")
+        if request.path == messages.TICKETS and reply.status == 200:
+            self._ticket = msgspec.json.decode(reply.body, type=messages.Ticket)
         if request.path == messages.OFFERS and reply.status == 200:
             return reply._replace(body=msgspec.json.encode(msgspec.json.decode(reply.body) | self.offer))
         return reply
+
+    def pause(self, seconds):
+        pass
 
     def turn_to(self, number):
         self.today = day(number)
@@ -88,7 +94,11 @@ class World:
     def join(self, study_or_invitation, weight=1, home=None, **options):
         is_study = isinstance(study_or_invitation, Study)
         invitation = self.invite(study_or_invitation) if is_study else study_or_invitation
-        return Device.join(invitation, weight, home or self.home, clock=lambda: self.today, **options)
+        options = {"clock": lambda: self.today, "transport": self} | options
+        return Device.join(invitation, weight, home or self.home, **options)
+
+    def device(self, home=None):
+        return Device(home or self.home, clock=lambda: self.today, transport=self)
 
     def paths(self):
         return [request.path for request in self.requests]

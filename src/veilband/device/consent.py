@@ -6,7 +6,7 @@ from fractions import Fraction
 from textwrap import fill
 from typing import TYPE_CHECKING
 
-from veilband.device.books import figure
+from veilband.device.spending import figure
 from veilband.privacy.odds import best_guess
 from veilband.study import Attribute
 from veilband.text import listed, percent_up, quoted

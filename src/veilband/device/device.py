@@ -17,6 +17,7 @@ from veilband.device.status import Status, status_of
 from veilband.errors import VeilbandError
 from veilband.homes import Home, choose_study, home_folder
 from veilband.protocol.client import Client, read_ca
+from veilband.protocol.exchanges import Exchange, T, Transport, run
 from veilband.protocol.invitation import Invitation
 from veilband.protocol.problems import Refused
 from veilband.study import Study
@@ -36,12 +37,21 @@ class Device:
     """A home that has joined one study or more. Threads and processes may share a home.
 
     `study` names the one to use when there are several. `clock` gives the wearer's local date.
+    `transport` takes the place of the built-in HTTP client.
     """
 
-    def __init__(self, home: Home = None, *, study: str | None = None, clock: Clock = dt.date.today) -> None:
+    def __init__(
+        self,
+        home: Home = None,
+        *,
+        study: str | None = None,
+        clock: Clock = dt.date.today,
+        transport: Transport | None = None,
+    ) -> None:
         self.home = home_folder(home, "device")
         self._study = study
         self._clock = clock
+        self._transport = transport
         if not (self.home / FILE_NAME).exists():
             raise self._nothing_joined()
 
@@ -59,6 +69,7 @@ class Device:
         cap: float | str | None = None,
         ca_file: str | os.PathLike[str] | None = None,
         clock: Clock = dt.date.today,
+        transport: Transport | None = None,
     ) -> Device:
         """Join a study with a weight from 1/d (the most private) to 1.
 
@@ -69,8 +80,8 @@ class Device:
         amount = None if cap is None else parse_cap(cap)
         with opened(home_folder(home, "device"), create=True) as connection:
             ledger = Ledger(connection, as_date(clock()))
-            key = Client(ca).run(joining.join(ledger, decoded, weight, consent, amount, ca)).key
-        return cls(home, study=key.full_name, clock=clock)
+            key = run(joining.join(ledger, decoded, weight, consent, amount, ca), transport or Client(ca)).key
+        return cls(home, study=key.full_name, clock=clock, transport=transport)
 
     @property
     def study(self) -> Study:
@@ -94,7 +105,7 @@ class Device:
             number = reporting.round_of(member, ledger.today if date is None else as_date(date))
             if isinstance(number, RoundOutcome):
                 return number
-            return Client(member.ca).run(reporting.report(ledger, member, number, codes))
+            return self._run(member, reporting.report(ledger, member, number, codes))
 
     def report_export(
         self,
@@ -113,19 +124,19 @@ class Device:
 
         `values` gives the attributes that an export does not. `made_on` overrules the dates of its files.
         """
-        from veilband.device import feed, from_export
+        from veilband.device import export_values, from_export
         from veilband.sources.exports.read import read_export
         from veilband.sources.exports.times import find_zone
 
         day, made = (None if given is None else as_date(given) for given in (date, made_on))
         with self._ledger() as ledger:
             member = self._member(ledger, study)
-            source = feed.Feed.of(member.study, {} if values is None else values)
+            source = export_values.ExportValues.of(member.study, {} if values is None else values)
             days = read_export(
                 export, timezone=timezone, person=person, date_order=date_order, progress=progress
             )
-            made = made or feed.made_on(Path(export), find_zone(timezone))
-            return Client(member.ca).run(from_export.report_days(ledger, member, source, days, made, day))
+            made = made or export_values.made_on(Path(export), find_zone(timezone))
+            return self._run(member, from_export.report_days(ledger, member, source, days, made, day))
 
     def sync(self, *, study: str | None = None) -> list[RoundOutcome]:
         """Send what outages left queued, for every study unless one is named."""
@@ -134,7 +145,7 @@ class Device:
             members = [self._member(ledger, study)] if study else ledger.memberships().values()
             for member in members:
                 try:
-                    outcomes += Client(member.ca).run(reporting.deliver(ledger, member))
+                    outcomes += self._run(member, reporting.deliver(ledger, member))
                 except Refused as error:
                     refusals.append(f"The reports for {quoted(member.key.name)} stay queued. {error}")
         if refusals:
@@ -160,6 +171,9 @@ class Device:
     def _ledger(self) -> Iterator[Ledger]:
         with opened(self.home) as connection:
             yield Ledger(connection, as_date(self._clock()))
+
+    def _run(self, member: Membership, exchange: Exchange[T]) -> T:
+        return run(exchange, self._transport or Client(member.ca))
 
     def _member(self, ledger: Ledger, study: str | None) -> Membership:
         if not (members := ledger.memberships()):

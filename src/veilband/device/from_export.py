@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import replace
 
-from veilband.device.feed import Feed
+from veilband.device.export_values import ExportValues
 from veilband.device.ledger import Ledger, Membership
 from veilband.device.outcome import Outcome, RoundOutcome
 from veilband.device.reporting import deliver, outcome_of, round_of, spend, standing
@@ -13,10 +13,15 @@ from veilband.sources.exports.days import Day
 
 
 def report_days(
-    ledger: Ledger, member: Membership, feed: Feed, days: Sequence[Day], made: dt.date, date: dt.date | None
+    ledger: Ledger,
+    member: Membership,
+    values: ExportValues,
+    days: Sequence[Day],
+    made: dt.date,
+    date: dt.date | None,
 ) -> Exchange[list[RoundOutcome]]:
     """Spend every due round that is complete, then send the queue. With nothing to do, say why not."""
-    feed.check(days)
+    values.check(days)
     numbers = member.schedule or (0,)
     if date is not None:
         number = round_of(member, date)
@@ -24,14 +29,14 @@ def report_days(
             return [number]
         numbers = (number,)
     horizon = min(made, ledger.today)
-    account = ledger.books().account(member.key)
+    account = ledger.spending().account(member.key)
     idle = []
     for number in numbers:
         found = standing(ledger, member, account, number)
         if found is None:
             first, last = _period(member, number, days, horizon, date)
             if last < horizon:
-                found = spend(ledger, member.key, number, feed.codes(days, first, last))
+                found = spend(ledger, member.key, number, values.codes(days, first, last))
             else:
                 reason = f"It needs an export made after {last}, and this one was made on {horizon}."
                 found = outcome_of(member, number, Outcome.NOT_DUE, reason)

@@ -5,9 +5,9 @@ from fractions import Fraction
 from hashlib import sha256
 from typing import SupportsFloat
 
-from veilband.device.books import Books
 from veilband.device.ledger import Ledger, Membership
 from veilband.device.schedule import draw, rounds_left
+from veilband.device.spending import Spending
 from veilband.device.terms import Terms, terms_for
 from veilband.errors import VeilbandError
 from veilband.homes import StudyKey
@@ -49,13 +49,13 @@ def join(
     yield from enrol(invitation, credential, terms.level)
 
     with ledger.transaction():
-        books, earlier = _position(ledger, key, cap)
-        if (books, earlier) != before:
+        spending, earlier = _position(ledger, key, cap)
+        if (spending, earlier) != before:
             # Another process has joined or reported meanwhile.
-            terms = terms_for(invitation, offer, study, terms.level, books, earlier, ledger.today)
+            terms = terms_for(invitation, offer, study, terms.level, spending, earlier, ledger.today)
         # A member keeps its draw, so that a reissue cannot steer it to other rounds.
         rounds = earlier.schedule if earlier else rounds_left(study, ledger.today)
-        spent = {*books.account(key).rounds, *offer.spent_rounds}
+        spent = {*spending.account(key).rounds, *offer.spent_rounds}
         member = Membership(
             key=key,
             plan_json=offer.plan,
@@ -73,10 +73,10 @@ def join(
     return member
 
 
-def _position(ledger: Ledger, key: StudyKey, cap: Fraction | None) -> tuple[Books, Membership | None]:
-    """The books under the cap that is asked for, and the home's present membership of the study."""
-    books = ledger.books()
-    return books if cap is None else Books(cap, books.accounts), ledger.memberships().get(key)
+def _position(ledger: Ledger, key: StudyKey, cap: Fraction | None) -> tuple[Spending, Membership | None]:
+    """The spending under the cap that is asked for, and the home's present membership of the study."""
+    spending = ledger.spending()
+    return spending if cap is None else Spending(cap, spending.accounts), ledger.memberships().get(key)
 
 
 def _joined_already(ledger: Ledger, member: Membership, weight: Weight, cap: Fraction | None) -> Membership:

@@ -9,8 +9,8 @@ from typing import Literal
 
 import msgspec
 
-from veilband.device.books import Books, Kind, figure, replay
 from veilband.device.home import transaction
+from veilband.device.spending import Kind, Spending, figure, replay
 from veilband.errors import DataError, VeilbandError
 from veilband.homes import StudyKey
 from veilband.privacy.plan import Plan
@@ -64,7 +64,7 @@ class Ledger:
     def transaction(self) -> AbstractContextManager[object]:
         return transaction(self._connection)
 
-    def books(self) -> Books:
+    def spending(self) -> Spending:
         return replay(
             self._execute("SELECT kind, authority, study, round, amount, pin FROM events ORDER BY number")
         )
@@ -77,7 +77,7 @@ class Ledger:
         return found
 
     def set_cap(self, cap: Fraction) -> None:
-        if cap < (total := self.books().total()):
+        if cap < (total := self.spending().total()):
             raise VeilbandError(
                 f"A cap of {figure(cap)} is below the {figure(total)} already spent or promised. "
                 "Leaving a study frees what it has not spent."

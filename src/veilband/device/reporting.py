@@ -3,10 +3,10 @@
 import datetime as dt
 from collections.abc import Collection, Sequence
 
-from veilband.device.books import Account
 from veilband.device.ledger import Ledger, Membership
 from veilband.device.outcome import Outcome, RoundOutcome
 from veilband.device.schedule import dates_of, has_begun, has_closed
+from veilband.device.spending import Account
 from veilband.errors import VeilbandError
 from veilband.homes import StudyKey
 from veilband.protocol.exchanges import Exchange, Unreachable, upload
@@ -42,7 +42,7 @@ def spend(ledger: Ledger, key: StudyKey, number: int, codes: Sequence[int]) -> R
     from veilband.privacy.randomize import randomize_one
 
     with ledger.transaction():
-        member, account = ledger.memberships().get(key), ledger.books().account(key)
+        member, account = ledger.memberships().get(key), ledger.spending().account(key)
         if member is None:
             raise VeilbandError(f"This home has left {quoted(key.name)}, so nothing was reported.")
         if (found := standing(ledger, member, account, number)) is not None:

@@ -6,9 +6,9 @@ from fractions import Fraction
 
 import msgspec
 
-from veilband.device.books import Account, figure
 from veilband.device.ledger import Ledger, Membership
 from veilband.device.schedule import dates_of, has_closed
+from veilband.device.spending import Account, figure
 from veilband.homes import StudyKey
 from veilband.text import printable
 
@@ -44,11 +44,14 @@ class Status(msgspec.Struct, frozen=True):
 
 
 def status_of(ledger: Ledger) -> Status:
-    books, members = ledger.books(), ledger.memberships()
+    spending, members = ledger.spending(), ledger.memberships()
     studies = tuple(
-        _study_status(key, account, members.get(key), ledger.today) for key, account in books.accounts.items()
+        _study_status(key, account, members.get(key), ledger.today)
+        for key, account in spending.accounts.items()
     )
-    return Status(books.cap, sum((study.spent for study in studies), Fraction(0)), books.total(), studies)
+    return Status(
+        spending.cap, sum((study.spent for study in studies), Fraction(0)), spending.total(), studies
+    )
 
 
 def _study_status(key: StudyKey, account: Account, member: Membership | None, today: dt.date) -> StudyStatus:

@@ -5,10 +5,10 @@ from fractions import Fraction
 
 import msgspec
 
-from veilband.device.books import Account, Books, figure
 from veilband.device.consent import consent_text
 from veilband.device.ledger import Membership
 from veilband.device.schedule import rounds_left
+from veilband.device.spending import Account, Spending, figure
 from veilband.errors import VeilbandError
 from veilband.homes import StudyKey
 from veilband.protocol.invitation import Invitation
@@ -50,13 +50,13 @@ def terms_for(
     offer: Offer,
     study: Study,
     chosen: int,
-    books: Books,
+    spending: Spending,
     member: Membership | None,
     today: dt.date,
 ) -> Terms:
     """The terms of an offer at the level chosen. Refused if they break the pin, the level or the cap."""
     key = StudyKey(invitation.authority_url, study.name)
-    account = books.account(key)
+    account = spending.account(key)
     _check_standing(invitation, offer, study, account, member)
     if member is None and not rounds_left(study, today):
         raise VeilbandError(f"The study {quoted(study.name)} has ended. If not, check this device's date.")
@@ -65,16 +65,16 @@ def terms_for(
     carried = tuple(sorted(set(offer.spent_rounds) - account.rounds.keys()))[:unspent]
     epsilon = study.budget(level)
     total = account.spent + unspent * epsilon
-    home_total = books.total(but=key) + total
-    if home_total > books.cap:
-        room = books.cap - home_total + unspent * epsilon
+    home_total = spending.total(but=key) + total
+    if home_total > spending.cap:
+        room = spending.cap - home_total + unspent * epsilon
         fitting = [weight for at, weight in enumerate(study.levels) if unspent * study.budget(at) <= room]
         lower = (
             f"Choose a weight of {fitting[-1]} or less, leave" if fitting and offer.level is None else "Leave"
         )
         raise VeilbandError(
             f"The study {quoted(study.name)} would take up to ε = {figure(total)}, and bring this home's "
-            f"total to {figure(home_total)}, past its cap of {figure(books.cap)}. "
+            f"total to {figure(home_total)}, past its cap of {figure(spending.cap)}. "
             f"{lower} another study, or raise the cap with --cap (cap= in Python)."
         )
     return Terms(
@@ -85,7 +85,7 @@ def terms_for(
         epsilon=epsilon,
         total=total,
         home_total=home_total,
-        cap=books.cap,
+        cap=spending.cap,
         reports=unspent - len(carried),
         carried=carried,
     )

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from veilband.analyst.analyst import Analyst
 from veilband.deployment import Deployment
-from veilband.device.books import DEFAULT_CAP
 from veilband.device.home import in_memory
 from veilband.device.joining import join
 from veilband.device.ledger import Ledger
 from veilband.device.outcome import Outcome
 from veilband.device.reporting import report
+from veilband.device.spending import DEFAULT_CAP
 from veilband.errors import VeilbandError
 from veilband.lab.demo_client import run_together
 from veilband.lab.demo_clock import ShiftedClock

@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from veilband.errors import VeilbandError
-from veilband.protocol.exchanges import Exchange, Pause, Reply, Request, T, Unreachable
+from veilband.protocol.exchanges import Exchange, Reply, Request, T, Unreachable, run
 from veilband.protocol.urls import checked_url, is_loopback
 
 CA_VARIABLE = "VEILBAND_CA_FILE"
@@ -30,25 +30,12 @@ class Client:
     """The most seconds for one request, from looking up the name to the last byte of the reply."""
 
     def run(self, exchange: Exchange[T]) -> T:
-        """Drive an exchange to its end."""
-        try:
-            step = next(exchange)
-            while True:
-                if isinstance(step, Pause):
-                    time.sleep(step.seconds)
-                    step = next(exchange)
-                    continue
-                try:
-                    reply = self._send(step)
-                except Unreachable as error:
-                    step = exchange.throw(error)
-                else:
-                    step = exchange.send(reply)
-        except StopIteration as end:
-            result: T = end.value
-            return result
+        return run(exchange, self)
 
-    def _send(self, request: Request) -> Reply:
+    def pause(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def send(self, request: Request) -> Reply:
         url = checked_url(request.url)
         coming: Future[Reply] = Future()
 

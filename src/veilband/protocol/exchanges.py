@@ -8,7 +8,7 @@ import secrets
 import sys
 from collections.abc import Callable, Generator
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -61,6 +61,35 @@ class Unreachable(VeilbandError):
         super().__init__(message)
         self.retry = retry
         self.retry_after = retry_after
+
+
+class Transport(Protocol):
+    """How a blocking program reaches the services."""
+
+    def send(self, request: Request) -> Reply:
+        """The reply, whatever its status. It follows no redirect, and raises `Unreachable` if none comes."""
+
+    def pause(self, seconds: float) -> None: ...
+
+
+def run(exchange: Exchange[T], transport: Transport) -> T:
+    """Drive an exchange to its end."""
+    try:
+        step = next(exchange)
+        while True:
+            if isinstance(step, Pause):
+                transport.pause(step.seconds)
+                step = next(exchange)
+                continue
+            try:
+                reply = transport.send(step)
+            except Unreachable as error:
+                step = exchange.throw(error)
+            else:
+                step = exchange.send(reply)
+    except StopIteration as end:
+        result: T = end.value
+        return result
 
 
 def post(

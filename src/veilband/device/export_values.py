@@ -25,7 +25,7 @@ _EARLIEST_REAL_YEAR = 2000
 
 
 @dataclass(frozen=True)
-class Feed:
+class ExportValues:
     """Where each attribute's value comes from: the export's measure of that name, or else the caller."""
 
     study: Study
@@ -33,7 +33,7 @@ class Feed:
     measured: tuple[Attribute, ...]
 
     @classmethod
-    def of(cls, study: Study, given: Mapping[str, object]) -> "Feed":
+    def of(cls, study: Study, given: Mapping[str, object]) -> "ExportValues":
         """Check the given values, before the export is read."""
         named = {study.position(name) for name in given}
         fed = {at: each for at, each in enumerate(study.attributes) if match_key(each.name) in MEASURES}

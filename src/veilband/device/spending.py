@@ -28,7 +28,7 @@ class Account(msgspec.Struct):
     """The last event of each spent round. While that is the spend itself, the report is queued."""
 
 
-class Books(msgspec.Struct, frozen=True):
+class Spending(msgspec.Struct, frozen=True):
     cap: Fraction
     accounts: dict[StudyKey, Account]
 
@@ -39,8 +39,8 @@ class Books(msgspec.Struct, frozen=True):
         return sum((account.total for key, account in self.accounts.items() if key != but), _NOTHING)
 
 
-def replay(events: Iterable[tuple[Kind, str, str, int, str, str]]) -> Books:
-    """The books, from each event's kind, authority, study, round, amount and pin."""
+def replay(events: Iterable[tuple[Kind, str, str, int, str, str]]) -> Spending:
+    """The spending, from each event's kind, authority, study, round, amount and pin."""
     cap = DEFAULT_CAP
     accounts: dict[StudyKey, Account] = {}
     for kind, authority, name, number, amount, pin in events:
@@ -57,7 +57,7 @@ def replay(events: Iterable[tuple[Kind, str, str, int, str, str]]) -> Books:
             account.rounds[number] = kind
             if kind == "spend":
                 account.spent += _fraction(amount)
-    return Books(cap, accounts)
+    return Spending(cap, accounts)
 
 
 def figure(amount: Fraction) -> str:
