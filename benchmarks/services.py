@@ -17,7 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -37,7 +37,6 @@ from veilband.collector.store import Arrival, store
 from veilband.collector.studies import store_study
 from veilband.protocol import messages
 from veilband.protocol.invitation import Invitation
-from veilband.service.batches import Session
 from veilband.service.database import Database
 
 CONNECTIONS = 64
@@ -129,13 +128,14 @@ def noisy_reports(study, count):
 def fill(services, study, count):
     """Store reports with the collector's own code, their slots spread evenly."""
     parts = -(-count // 50_000)
-    with Database(services.folders["collector"]) as database, closing(Session(database)) as session:
+    with Database(services.folders["collector"]) as database:
         for part in range(parts):
             reports = noisy_reports(study, count // parts)
             stored = store_study(database, reports.plan.to_json())
             width = 2**128 // parts
             slots = ((part * width + secrets.randbelow(width)).to_bytes(16) for _ in range(len(reports)))
-            session.call(store, [Arrival(stored, 0, *pair) for pair in zip(slots, reports, strict=True)])
+            with database.writing() as connection:
+                store(connection, [Arrival(stored, 0, *pair) for pair in zip(slots, reports, strict=True)])
 
 
 class Wearers:

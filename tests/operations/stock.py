@@ -1,7 +1,6 @@
 """A collector's database filled by its own storage code, with no service running."""
 
 import secrets
-from contextlib import closing
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from veilband.collector.store import Arrival, store
 from veilband.collector.studies import store_study
 from veilband.privacy.entropy import Noise
 from veilband.privacy.randomize import randomize_codes
-from veilband.service.batches import Session
 from veilband.service.database import Database
 
 
@@ -24,8 +22,9 @@ def noisy_reports(plan, count):
 def stock(folder, plan, number, reports, slots=None):
     """Store encoded reports for a round, and give each one's outcome."""
     slots = slots or [secrets.token_bytes(16) for _ in range(len(reports))]
-    with Database(folder) as database, closing(Session(database)) as session:
+    with Database(folder) as database:
         stored = store_study(database, plan.to_json())
-        return session.call(
-            store, [Arrival(stored, number, *pair) for pair in zip(slots, reports, strict=True)]
-        )
+        with database.writing() as connection:
+            return store(
+                connection, [Arrival(stored, number, *pair) for pair in zip(slots, reports, strict=True)]
+            )

@@ -10,36 +10,32 @@ from veilband.authority.schema import identity, participants
 from veilband.protocol import problems
 from veilband.protocol.messages import Enrolment, Offer
 from veilband.protocol.problems import Problem
-from veilband.service.batches import Row, Session, Statement, among, batch_of
+from veilband.service.batches import Row, among, apply, batch_of
 
 _people = participants.c
 _codes = batch_of(_people.code)
-_invited = sa.select(
+_FIND = sa.select(
     _people.code, _people.credential, _people.id, _people.study, _people.role, _people.level, _people.rounds
 ).where(among(_people.code, sa.select(_codes)), ~_people.revoked)
-_FIND = Statement(_invited, _codes)
 # Locks are taken in one order everywhere, so replicas cannot deadlock.
-_LOCK = Statement(_invited.order_by(_people.id).with_for_update(), _codes)
+_LOCK = _FIND.order_by(_people.id).with_for_update()
 
 _credentials = batch_of(_people.credential)
-_IN_USE = Statement(
-    sa.select(_people.credential).where(among(_people.credential, sa.select(_credentials))), _credentials
-)
+_IN_USE = sa.select(_people.credential).where(among(_people.credential, sa.select(_credentials)))
 
 _joined = batch_of(_people.id, _people.credential, _people.level)
-_JOIN = Statement(
+_JOIN = (
     participants.update()
     .where(_people.id == _joined.c.id)
-    .values(credential=_joined.c.credential, level=_joined.c.level),
-    _joined,
+    .values(credential=_joined.c.credential, level=_joined.c.level)
 )
 
 
 def find_offers(
-    session: Session, registry: Registry, requests: Sequence[tuple[bytes, bytes]]
+    connection: sa.Connection, registry: Registry, requests: Sequence[tuple[bytes, bytes]]
 ) -> list[Offer | Problem]:
     """An offer for each hashed code and hashed credential."""
-    found = {row[0]: row for row in session.apply(_FIND, [(code,) for code, _ in requests])}
+    found = {row[0]: row for row in apply(connection, _FIND, [(code,) for code, _ in requests])}
     replies: list[Offer | Problem] = []
     for code, credential in requests:
         if problem := _unusable(found.get(code), credential):
@@ -52,13 +48,13 @@ def find_offers(
 
 
 def enrol(
-    session: Session, registry: Registry, requests: Sequence[tuple[bytes, bytes, int | None]]
+    connection: sa.Connection, registry: Registry, requests: Sequence[tuple[bytes, bytes, int | None]]
 ) -> list[Enrolment | Problem]:
     """Redeem each hashed code, for a hashed credential and a level."""
     replies: list[Enrolment | Problem] = []
     joined = []
-    found = {row[0]: row for row in session.apply(_LOCK, [(request[0],) for request in requests])}
-    in_use = {row[0] for row in session.apply(_IN_USE, [(request[1],) for request in requests])}
+    found = {row[0]: row for row in apply(connection, _LOCK, [(request[0],) for request in requests])}
+    in_use = {row[0] for row in apply(connection, _IN_USE, [(request[1],) for request in requests])}
     for code, credential, level in requests:
         if problem := _unusable(found.get(code), credential):
             replies.append(problem)
@@ -76,7 +72,7 @@ def enrol(
                 in_use.add(credential)
                 found[code] = (code, credential, participant, study_id, role, level, rounds)
             replies.append(Enrolment(identity(participant), entry.study.name, entry.study.epsilon, entry.pin))
-    session.apply(_JOIN, joined)
+    apply(connection, _JOIN, joined)
     return replies
 
 

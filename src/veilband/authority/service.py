@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import sqlalchemy as sa
 from msgspec.json import Decoder
 
 from veilband.authority.enrolment import enrol, find_offers
@@ -13,10 +14,10 @@ from veilband.authority.schema import hashed
 from veilband.authority.tickets import SWEEP_ROWS, Desk
 from veilband.protocol import messages, problems
 from veilband.protocol.messages import EnrolmentRequest, KeyRequest, OfferRequest, PlanRequest, TicketRequest
-from veilband.service.batches import Session
 from veilband.service.database import Database
 from veilband.service.grouping import Grouper
 from veilband.service.metrics import Metrics
+from veilband.service.sessions import Session
 from veilband.service.settings import Folder
 from veilband.service.web import Route
 
@@ -71,14 +72,14 @@ class Authority:
     async def _plan(self, request: PlanRequest, credential: bytes) -> object:
         return await self._reader.read(self._find_plan, request.pin, hashed(credential))
 
-    def _find_plan(self, session: Session, pin: bytes, credential: bytes) -> object:
-        if credential not in self._desk.collectors(session):
+    def _find_plan(self, connection: sa.Connection, pin: bytes, credential: bytes) -> object:
+        if credential not in self._desk.collectors(connection):
             return problems.UNKNOWN_CREDENTIAL
         plans = (messages.PlanReply(entry.plan) for entry in self._registry.studies() if entry.pin == pin)
         return next(plans, problems.NOT_FOUND.saying("No study has that pin."))
 
     async def check_ready(self) -> None:
-        await self._reader.read(Session.ping)
+        await self._reader.check()
 
     async def do_chores(self) -> None:
         while await self._writer.write(self._desk.sweep) == SWEEP_ROWS:

@@ -11,7 +11,7 @@ from veilband.authority.schema import collectors, participants, tickets
 from veilband.protocol import problems
 from veilband.protocol.messages import ID_BYTES, KEY_BYTES, Denial, Grant, Keys, Ticket, TicketRequest
 from veilband.protocol.problems import Problem
-from veilband.service.batches import Row, Session, Statement, among, batch_of
+from veilband.service.batches import Row, among, apply, batch_of
 from veilband.service.settings import Settings
 
 SWEEP_ROWS = 2000
@@ -22,24 +22,22 @@ _people = participants.c
 _credentials = batch_of(_people.credential)
 _usage = (_people.id, _people.rounds, _people.minute, _people.taken, _people.device)
 # The row's lock is what holds a device to its rounds and its rate on every replica.
-_LOCK = Statement(
+_LOCK = (
     sa.select(_people.credential, _people.study, _people.role, *_usage[:-1])
     .where(among(_people.credential, sa.select(_credentials)), ~_people.revoked)
     .order_by(_people.id)
-    .with_for_update(),
-    _credentials,
+    .with_for_update()
 )
 _used = batch_of(*_usage)
-_RECORD = Statement(
+_RECORD = (
     participants.update()
     .where(_people.id == _used.c.id)
-    .values({column.name: _used.c[column.name] for column in _usage[1:]}),
-    _used,
+    .values({column.name: _used.c[column.name] for column in _usage[1:]})
 )
 _issued = batch_of(*tickets.c)
-_ISSUE = Statement(tickets.insert().from_select(list(tickets.c), sa.select(_issued)), _issued)
+_ISSUE = tickets.insert().from_select(list(tickets.c), sa.select(_issued))
 _ids = batch_of(tickets.c.id)
-_FIND = Statement(sa.select(tickets).where(among(tickets.c.id, sa.select(_ids))), _ids)
+_FIND = sa.select(tickets).where(among(tickets.c.id, sa.select(_ids)))
 _now = batch_of(tickets.c.expires)
 _overdue = (
     sa.select(tickets.c.id)
@@ -48,8 +46,8 @@ _overdue = (
     .limit(SWEEP_ROWS)
     .with_for_update(skip_locked=True)
 )
-_SWEEP = Statement(tickets.delete().where(among(tickets.c.id, _overdue)).returning(tickets.c.study), _now)
-_COLLECTORS = Statement(sa.select(collectors))
+_SWEEP = tickets.delete().where(among(tickets.c.id, _overdue)).returning(tickets.c.study)
+_COLLECTORS = sa.select(collectors)
 
 _read_rounds = msgspec.json.Decoder(list[int]).decode
 
@@ -76,13 +74,13 @@ class Desk:
         self._collector_urls: set[str] = set()
 
     def issue(
-        self, session: Session, requests: Sequence[tuple[bytes, TicketRequest]]
+        self, connection: sa.Connection, requests: Sequence[tuple[bytes, TicketRequest]]
     ) -> list[Ticket | Problem]:
         if any(request.collector_url not in self._collector_urls for _, request in requests):
-            self._collector_urls = {row[0] for row in session.fetch(_COLLECTORS)}
+            self._collector_urls = {row[0] for row in connection.execute(_COLLECTORS)}
         replies: list[Ticket | Problem] = []
         issued: list[Row] = []
-        locked = session.apply(_LOCK, [(credential,) for credential, _ in requests])
+        locked = apply(connection, _LOCK, [(credential,) for credential, _ in requests])
         holders = {row[0]: _Holder(*row[1:]) for row in locked}
         now = self._clock()
         expires = float(now + self._settings.key_lifetime)
@@ -98,8 +96,10 @@ class Desk:
                 binding = (request.collector_url, request.purpose, holder.study, holder.id, request.round)
                 issued.append(ticket + binding)
         served = [holder for holder in holders.values() if holder.device]
-        session.apply(_RECORD, [(one.id, one.rounds, one.minute, one.taken, one.device) for one in served])
-        session.apply(_ISSUE, issued)
+        apply(
+            connection, _RECORD, [(one.id, one.rounds, one.minute, one.taken, one.device) for one in served]
+        )
+        apply(connection, _ISSUE, issued)
         return replies
 
     def _admit(self, holder: _Holder, request: TicketRequest, now: float) -> Problem | None:
@@ -136,19 +136,25 @@ class Desk:
             holder.rounds = msgspec.json.encode(sorted([*spent, number])).decode()
         return None
 
-    def collectors(self, session: Session) -> dict[bytes, str]:
+    def collectors(self, connection: sa.Connection) -> dict[bytes, str]:
         """Each collector's URL, by each of its hashed credentials."""
-        return {held: url for url, *credentials in session.fetch(_COLLECTORS) for held in credentials if held}
+        return {
+            held: url for url, *credentials in connection.execute(_COLLECTORS) for held in credentials if held
+        }
 
-    def keys(self, session: Session, requests: Sequence[tuple[bytes, list[bytes]]]) -> list[Keys | Problem]:
-        urls = self.collectors(session)
+    def keys(
+        self, connection: sa.Connection, requests: Sequence[tuple[bytes, list[bytes]]]
+    ) -> list[Keys | Problem]:
+        urls = self.collectors(connection)
         return [
-            self._keys(session, urls[credential], ids) if credential in urls else problems.UNKNOWN_CREDENTIAL
+            self._keys(connection, urls[credential], ids)
+            if credential in urls
+            else problems.UNKNOWN_CREDENTIAL
             for credential, ids in requests
         ]
 
-    def _keys(self, session: Session, caller: str, ids: list[bytes]) -> Keys:
-        rows = session.apply(_FIND, list(zip(ids, strict=True)))
+    def _keys(self, connection: sa.Connection, caller: str, ids: list[bytes]) -> Keys:
+        rows = apply(connection, _FIND, list(zip(ids, strict=True)))
         now = self._clock()
         found: dict[bytes, Grant | Denial] = {}
         for ticket_id, key, expires, url, purpose, study_id, participant, number in rows:
@@ -162,6 +168,6 @@ class Desk:
                 found[ticket_id] = Grant(key, purpose, entry.pin, number, slot)
         return Keys([found.get(ticket_id, "unknown-ticket") for ticket_id in ids])
 
-    def sweep(self, session: Session) -> int:
+    def sweep(self, connection: sa.Connection) -> int:
         """Delete some expired tickets, and say how many."""
-        return len(session.apply(_SWEEP, [(float(self._clock()),)]))
+        return len(apply(connection, _SWEEP, [(float(self._clock()),)]))

@@ -27,10 +27,10 @@ from veilband.protocol.messages import (
 from veilband.protocol.problems import Problem, Refused
 from veilband.protocol.queries import Query
 from veilband.protocol.sealing import Direction, seal, unseal
-from veilband.service.batches import Session
 from veilband.service.database import Database
 from veilband.service.grouping import Grouper
 from veilband.service.metrics import Metrics
+from veilband.service.sessions import Session
 from veilband.service.settings import Folder
 from veilband.service.web import Route, decode
 
@@ -142,7 +142,7 @@ class Collector:
         return self._studies[pin]
 
     async def check_ready(self) -> None:
-        await self._writer.read(Session.ping)
+        await self._writer.check()
         await self._keys.submit([bytes(messages.ID_BYTES)])
 
     async def do_chores(self) -> None:

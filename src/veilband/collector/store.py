@@ -14,7 +14,7 @@ from veilband.privacy.reports import Reports, sift
 from veilband.protocol import problems
 from veilband.protocol.messages import Delivery
 from veilband.protocol.problems import Refused
-from veilband.service.batches import Row, Session, Statement, batch_of
+from veilband.service.batches import Row, apply, batch_of
 from veilband.service.database import Database
 from veilband.stats.tally import Counts, Tally
 
@@ -26,33 +26,26 @@ _CLOSED = Delivery("refused", problems.ROUND_CLOSED)
 _COUNT = np.dtype("<i8")
 _ROWS_AT_ONCE = 1024
 
-_TAKE_STRIPE = Statement(
-    sa.select(stripes).order_by(stripes.c.stripe).limit(1).with_for_update(skip_locked=True)
-)
+_TAKE_STRIPE = sa.select(stripes).order_by(stripes.c.stripe).limit(1).with_for_update(skip_locked=True)
 _rounds = batch_of(archives.c.study, archives.c.round)
-_ARCHIVED = Statement(
-    sa.select(_rounds).join(archives, sa.and_(*(column == archives.c[column.name] for column in _rounds.c))),
-    _rounds,
+_ARCHIVED = sa.select(_rounds).join(
+    archives, sa.and_(*(column == archives.c[column.name] for column in _rounds.c))
 )
 _arrived = batch_of(*reports.c)
-_INSERT = Statement(
+_INSERT = (
     insert(reports)
     .from_select(list(reports.c), sa.select(_arrived).where(sa.true()))
     .on_conflict_do_nothing()
-    .returning(reports.c.slot),
-    _arrived,
+    .returning(reports.c.slot)
 )
 _keys = batch_of(*tallies.primary_key)
-_READ_COUNTS = Statement(
-    sa.select(tallies).join(_keys, sa.and_(*(column == tallies.c[column.name] for column in _keys.c))), _keys
+_READ_COUNTS = sa.select(tallies).join(
+    _keys, sa.and_(*(column == tallies.c[column.name] for column in _keys.c))
 )
 _counted = batch_of(*tallies.c)
 _upsert = insert(tallies).from_select(list(tallies.c), sa.select(_counted).where(sa.true()))
-_WRITE_COUNTS = Statement(
-    _upsert.on_conflict_do_update(
-        index_elements=list(tallies.primary_key), set_={"counts": _upsert.excluded.counts}
-    ),
-    _counted,
+_WRITE_COUNTS = _upsert.on_conflict_do_update(
+    index_elements=list(tallies.primary_key), set_={"counts": _upsert.excluded.counts}
 )
 
 
@@ -63,15 +56,15 @@ class Arrival(NamedTuple):
     report: bytes
 
 
-def store(session: Session, arrivals: Sequence[Arrival]) -> list[Delivery]:
+def store(connection: sa.Connection, arrivals: Sequence[Arrival]) -> list[Delivery]:
     """Keep each slot's first report that fits its plan, and count it. This is one transaction."""
     by_round: defaultdict[tuple[Stored, int], list[int]] = defaultdict(list)
     for at, arrival in enumerate(arrivals):
         by_round[arrival[:2]].append(at)
     outcomes = [_MISFIT] * len(arrivals)
-    if not (free := session.fetch(_TAKE_STRIPE)):
+    if not (free := connection.execute(_TAKE_STRIPE).all()):
         raise Refused(problems.BUSY)
-    archived = session.apply(_ARCHIVED, [(study.id, number) for study, number in by_round])
+    archived = apply(connection, _ARCHIVED, [(study.id, number) for study, number in by_round])
     sifted: dict[tuple[Stored, int], Reports] = {}
     first: dict[bytes, int] = {}
     rows: list[Row] = []
@@ -89,17 +82,17 @@ def store(session: Session, arrivals: Sequence[Arrival]) -> list[Delivery]:
                     rows.append((study.id, number, slot, report))
     # In the order of their slots: that forgets the order of arrival, and replicas cannot deadlock.
     rows.sort()
-    for (slot,) in session.apply(_INSERT, rows):
+    for (slot,) in apply(connection, _INSERT, rows):
         outcomes[first[slot]] = STORED
     added: dict[Row, Counts] = {}
     for (study, number), fitting in sifted.items():
         fresh = [arrivals[at].report for at in by_round[study, number] if outcomes[at] is STORED]
         tally = Tally.of(fitting if len(fresh) == len(fitting) else sift(study.plan, fresh)[0])
         added |= {(study.id, number, question, *free[0]): counts for question, counts in tally.counts.items()}
-    for row in session.apply(_READ_COUNTS, list(added)):
+    for row in apply(connection, _READ_COUNTS, list(added)):
         added[row[:-1]] += np.frombuffer(row[-1], _COUNT)
     changed = [(*key, counts.astype(_COUNT, copy=False).tobytes()) for key, counts in added.items()]
-    session.apply(_WRITE_COUNTS, changed)
+    apply(connection, _WRITE_COUNTS, changed)
     return outcomes
 
 

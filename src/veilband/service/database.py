@@ -1,7 +1,8 @@
 """A service's database, SQLite or PostgreSQL, kept at this release's schema."""
 
 import sqlite3
-from collections.abc import Iterator
+from binascii import a2b_base64
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,11 @@ def _engine_url(text: str) -> sa.URL:
     raise VeilbandError("A database's URL is postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.")
 
 
+def _decode(text: str | None, encoding: str) -> bytes | None:
+    """PostgreSQL's function for SQLite. A batch carries bytes as base64."""
+    return None if text is None else a2b_base64(text)
+
+
 class Database:
     """Opening one brings an older schema up to date, and refuses a newer one untouched."""
 
@@ -62,11 +68,11 @@ class Database:
         self.party = folder.party
         given = folder.optional_secret(DATABASE_URL)
         default = sa.URL.create("sqlite", database=str(folder.path / f"{folder.party}.db"))
-        url = _engine_url(given) if given else default
+        self._url = url = _engine_url(given) if given else default
         self.embedded = url.drivername == "sqlite"
-        self.engine = self._sqlite(url, new) if self.embedded else self._postgres(url)
-        self.driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
-        sa.event.listen(self.engine, "connect", self._configure)
+        if self.embedded:
+            self._find_file(Path(str(url.database)), new)
+        self.engine = self.new_engine(pool_pre_ping=not self.embedded)
         try:
             self._migrate()
             if new:
@@ -105,34 +111,37 @@ class Database:
     def failures(self) -> Iterator[None]:
         try:
             yield
-        except (DBAPIError, self.driver_error) as error:
+        except DBAPIError as error:
             # Only the first line: those after it can quote a row.
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            cause = str(error.orig).partition("\n")[0]
             raise StorageError(
                 f"The {self.party}'s database failed: {cause}. Check that it is running and has free space."
             ) from None
 
-    def _sqlite(self, url: sa.URL, new: bool) -> sa.Engine:
+    def new_engine(self, settings: Sequence[str] = (), **options: Any) -> sa.Engine:
+        """A pool of connections, which have these settings beside the usual ones."""
+        if self.embedded:
+            options["connect_args"] = {"isolation_level": None, "timeout": LOCK_SECONDS}
+        with needs_extra("postgres"):
+            engine = sa.create_engine(self._url, hide_parameters=True, **options)
+
+        @sa.event.listens_for(engine, "connect")
+        def configure(connection: Any, record: object) -> None:
+            if self.embedded:
+                connection.create_function("decode", 2, _decode, deterministic=True)
+            for setting in (*(_SQLITE_SETTINGS if self.embedded else _POSTGRES_SETTINGS), *settings):
+                connection.execute(f"{'PRAGMA' if self.embedded else 'SET'} {setting}")
+            connection.commit()
+
+        return engine
+
+    def _find_file(self, file: Path, new: bool) -> None:
         if sqlite3.sqlite_version_info < (3, 35):
             raise VeilbandError("This Python's SQLite is older than 3.35. Upgrade it, or use PostgreSQL.")
-        file = Path(str(url.database))
+        if not (new or file.exists()):
+            raise VeilbandError(f"The {self.party}'s database {file} is missing. Restore it from a backup.")
         if not file.exists():
-            if not new:
-                raise VeilbandError(
-                    f"The {self.party}'s database {file} is missing. Restore it from a backup."
-                )
             file.touch(0o600)
-        options = {"isolation_level": None, "timeout": LOCK_SECONDS, "cached_statements": 512}
-        return sa.create_engine(url, hide_parameters=True, connect_args=options)
-
-    def _postgres(self, url: sa.URL) -> sa.Engine:
-        with needs_extra("postgres"):
-            return sa.create_engine(url, hide_parameters=True, pool_pre_ping=True)
-
-    def _configure(self, connection: Any, record: object) -> None:
-        for setting in _SQLITE_SETTINGS if self.embedded else _POSTGRES_SETTINGS:
-            connection.execute(f"{'PRAGMA' if self.embedded else 'SET'} {setting}")
-        connection.commit()
 
     def _check_unused(self) -> None:
         with self.reading() as connection:

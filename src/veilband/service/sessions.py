@@ -1,0 +1,101 @@
+"""How a service waits for its database without holding up its event loop."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError
+
+from veilband.service.database import LOCK_SECONDS, Database
+
+_Result = TypeVar("_Result")
+
+_SQLITE_SETTINGS = ("cache_size = -65536", "wal_autocheckpoint = 16384")
+_POSTGRES_SETTINGS = (
+    "statement_timeout = '10s'",
+    "idle_in_transaction_session_timeout = '30s'",
+    # Each statement looks a few rows up by key, so one plan serves every batch.
+    "plan_cache_mode = force_generic_plan",
+    "enable_seqscan = off",
+    "enable_hashjoin = off",
+    "enable_mergejoin = off",
+)
+
+
+class Session:
+    """One connection, used in turn, and a thread in which to wait for it.
+
+    Work is a function of the connection and some arguments, and must be safe to repeat.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._engine = database.new_engine(
+            _SQLITE_SETTINGS if database.embedded else _POSTGRES_SETTINGS, isolation_level="AUTOCOMMIT"
+        )
+        self._thread = ThreadPoolExecutor(1)
+        self._turn = asyncio.Lock()
+
+    async def read(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        async with self._turn:
+            if self._database.embedded:
+                return self._call(work, *arguments)
+            return await self._in_thread(self._call, work, *arguments)
+
+    async def write(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        """Do work in a transaction, which is durable once this returns."""
+        async with self._turn:
+            if not self._database.embedded:
+                return await self._in_thread(self._call, _transact, work, *arguments)
+            # SQLite gives up the interpreter at every row, so in a thread it would starve beside a busy
+            # event loop. Only its waits go there: for another process's lock, and for the disk.
+            with self._database.failures(), self._engine.connect() as connection:
+                await self._in_thread(connection.exec_driver_sql, "BEGIN IMMEDIATE")
+                result = work(connection, *arguments)
+                await self._in_thread(connection.commit)
+                return result
+
+    async def check(self) -> None:
+        await self.read(sa.Connection.scalar, sa.select(1))
+
+    async def tidy(self) -> None:
+        """Wipe SQLite's log of deleted rows and the order of writes. Have PostgreSQL plan afresh."""
+        async with self._turn:
+            await self._in_thread(self._call, _tidy)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._engine.dispose()
+
+    def _in_thread(self, function: Callable[..., _Result], *arguments: object) -> Awaitable[_Result]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+
+    def _call(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        with self._database.failures():
+            try:
+                with self._engine.connect() as connection:
+                    return work(connection, *arguments)
+            except DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+            # The connection was from before a restart of the server, so a new one may work.
+            with self._engine.connect() as connection:
+                return work(connection, *arguments)
+
+
+def _tidy(connection: sa.Connection) -> None:
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql("DISCARD PLANS")
+        return
+    # While another process reads, this does what it can without waiting. A later call finishes.
+    for pragma in ("busy_timeout = 0", "wal_checkpoint(TRUNCATE)", f"busy_timeout = {1000 * LOCK_SECONDS}"):
+        connection.exec_driver_sql(f"PRAGMA {pragma}").close()
+
+
+def _transact(connection: sa.Connection, work: Callable[..., _Result], *arguments: object) -> _Result:
+    connection.exec_driver_sql("BEGIN")
+    result = work(connection, *arguments)
+    connection.commit()
+    return result
