@@ -16,7 +16,7 @@ from veilband.privacy.reports import decode
 from veilband.privacy.subset import Subset
 from veilband.protocol import problems
 from veilband.protocol.invitation import Invitation
-from veilband.protocol.messages import Envelope, Offer
+from veilband.protocol.messages import Envelope, Offer, Standing, StudyStanding
 from veilband.protocol.sealing import Direction, unseal
 
 PAGE = (ROOT / "docs/protocol.md").read_text("utf-8")
@@ -35,7 +35,9 @@ def both_plans(case):
     """Each side's way to read a pinned plan."""
     content, pin, url = case["plan"].encode(), raw(case["pin"]), "https://example.org"
     ours = Invitation(url, "device", bytes(16), pin)
-    return lambda: ours.plan_in(Offer("device", "p", content, url)), lambda: paper.Plan(content, pin)
+    return lambda: ours.plan_in(
+        Offer("device", "p", content, url, Standing(StudyStanding(0)))
+    ), lambda: paper.Plan(content, pin)
 
 
 PLANS = {case["note"]: [read() for read in both_plans(case)] for case in vectors("plans")}

@@ -18,6 +18,7 @@ from veilband.protocol.urls import checked_url
 from veilband.service.grouping import Grouper
 from veilband.stats.planner import plan_for
 
+NEW = messages.Standing(messages.StudyStanding(now=0))
 INVITATION = Invitation("https://join.example/a", "analyst", bytes(range(16)), bytes(range(32)))
 
 
@@ -41,11 +42,11 @@ def test_a_damaged_invitation_is_refused():
 def test_an_offer_must_be_what_the_invitation_pinned():
     plan = plan_for(make_study())
     invitation = Invitation("https://a.example", "device", bytes(16), messages.pin_of(plan.to_json()))
-    assert invitation.plan_in(messages.Offer("device", "p", plan.to_json(), "https://c.example")) == plan
+    assert invitation.plan_in(messages.Offer("device", "p", plan.to_json(), "https://c.example", NEW)) == plan
     for offer in (
-        messages.Offer("device", "p", plan_for(make_study(epsilon=9.0)).to_json(), "https://c.example"),
-        messages.Offer("analyst", "p", plan.to_json(), "https://c.example"),
-        messages.Offer("device", "p", plan.to_json(), "http://c.example"),
+        messages.Offer("device", "p", plan_for(make_study(epsilon=9.0)).to_json(), "https://c.example", NEW),
+        messages.Offer("analyst", "p", plan.to_json(), "https://c.example", NEW),
+        messages.Offer("device", "p", plan.to_json(), "http://c.example", NEW),
     ):
         with pytest.raises(VeilbandError):
             invitation.plan_in(offer)

@@ -1,5 +1,6 @@
 """Showing and redeeming invitations, a group at a time."""
 
+import time
 from collections.abc import Sequence
 
 import msgspec
@@ -8,7 +9,7 @@ import sqlalchemy as sa
 from veilband.authority.registry import Registry
 from veilband.authority.schema import identity, participants
 from veilband.protocol import problems
-from veilband.protocol.messages import Enrolment, Offer
+from veilband.protocol.messages import Enrolment, Offer, Spend, Standing, StudyStanding
 from veilband.protocol.problems import Problem
 from veilband.service.batches import Row, among, apply, batch_of
 
@@ -43,7 +44,10 @@ def find_offers(
             continue
         _, _, participant, study_id, role, level, rounds = found[code]
         entry, spent = registry[study_id], tuple(msgspec.json.decode(rounds))
-        replies.append(Offer(role, identity(participant), entry.plan, entry.collector_url, level, spent))
+        standing = Standing(StudyStanding(time.time()), level, spent=tuple(Spend(at, level) for at in spent))
+        replies.append(
+            Offer(role, identity(participant), entry.plan, entry.collector_url, standing, level, spent)
+        )
     return replies
 
 

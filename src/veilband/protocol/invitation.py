@@ -1,7 +1,8 @@
 """An invitation: one word that is safe in a shell, a URL and a spreadsheet.
 
 After the prefix comes unpadded URL-safe base64 of the role's number, the code, the pin, the authority's URL,
-and the first four bytes of the SHA-256 of all those.
+and the first four bytes of the SHA-256 of all those. A link is the address of the participants' page, a `#`
+and an invitation.
 """
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -10,7 +11,7 @@ from hashlib import sha256
 
 from veilband.errors import VeilbandError
 from veilband.privacy.plan import Plan
-from veilband.protocol.messages import CODE_BYTES, PIN_BYTES, Offer, Role, Secret, pin_of
+from veilband.protocol.messages import CODE_BYTES, PAGE, PIN_BYTES, Offer, Role, Secret, pin_of
 from veilband.protocol.urls import checked_url
 
 PREFIX = "vb1_"
@@ -28,6 +29,16 @@ class Invitation(Secret, frozen=True):
     role: Role
     code: bytes
     pin: bytes
+    from_link: bool = False
+
+    @property
+    def link_credential(self) -> str | None:
+        """A link's credential follows from its code, so whoever opens it again is the same participant."""
+        return credential_of(self.code) if self.from_link else None
+
+    def link(self, page_url: str | None = None) -> str:
+        """A link to the page at that address, or to the one that the authority serves."""
+        return f"{page_url or self.authority_url + PAGE}#{self.encode()}"
 
     def encode(self) -> str:
         body = bytes([_ROLES.index(self.role)]) + self.code + self.pin + self.authority_url.encode()
@@ -35,8 +46,9 @@ class Invitation(Secret, frozen=True):
 
     @classmethod
     def decode(cls, text: str) -> "Invitation":
-        """Read an invitation, also one that an email has wrapped over lines."""
-        word = "".join(text.split()) if isinstance(text, str) else ""
+        """Read an invitation or a link, also one that an email has wrapped over lines."""
+        whole = "".join(text.split()) if isinstance(text, str) else ""
+        _, mark, word = whole.rpartition("#")
         if not word.startswith(PREFIX):
             raise VeilbandError(
                 f"This is not an invitation that this version can read: one starts with {PREFIX}. "
@@ -47,7 +59,7 @@ class Invitation(Secret, frozen=True):
             body = content[:-_CHECK_BYTES]
             if content[-_CHECK_BYTES:] == _check(body):
                 url = checked_url(body[_URL_AT:].decode())
-                return cls(url, _ROLES[body[0]], body[1:_PIN_AT], body[_PIN_AT:_URL_AT])
+                return cls(url, _ROLES[body[0]], body[1:_PIN_AT], body[_PIN_AT:_URL_AT], bool(mark))
         except (ValueError, IndexError):
             pass
         raise VeilbandError("The invitation is cut short or mistyped. Copy the whole of it again.")
@@ -61,6 +73,10 @@ class Invitation(Secret, frozen=True):
             )
         checked_url(offer.collector_url)
         return read_plan(offer.plan)
+
+
+def credential_of(code: bytes) -> str:
+    return urlsafe_b64encode(sha256(b"veilband/1/credential/" + code).digest()).decode().rstrip("=")
 
 
 def _check(body: bytes) -> bytes:

@@ -19,6 +19,8 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
     """Whether sending the same thing later, with a new ticket if it needs one, can succeed."""
     retry_after: int | None = None
     """Seconds to wait first, as in the Retry-After header."""
+    now: float | None = None
+    """The authority's time, if the refusal rests on its clock. Do nothing final unless your own agrees."""
 
     @property
     def name(self) -> str:
@@ -29,6 +31,9 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def after(self, seconds: int) -> "Problem":
         return msgspec.structs.replace(self, retry_after=seconds)
+
+    def at(self, now: float) -> "Problem":
+        return msgspec.structs.replace(self, now=float(now))
 
 
 class Refused(VeilbandError):
@@ -73,6 +78,17 @@ UNKNOWN_INVITATION = _final(
 USED_INVITATION = _final("used-invitation", 409, "The invitation has been used already", _ASK_THE_LEAD)
 USED_CREDENTIAL = _final("used-credential", 409, "The credential is in use already", "Make a fresh one.")
 WRONG_LEVEL = _final("wrong-level", 422, "The level does not fit", "Choose a level that the offer allows.")
+WRONG_DAY = _final(
+    "wrong-day",
+    409,
+    "This device and the authority disagree on the date",
+    "Check this device's date. If it is right, tell the study lead.",
+)
+NOT_ENROLLING = _final(
+    "not-enrolling", 409, "The study takes no new participants today", "Ask the study lead when it does."
+)
+STUDY_CLOSED = _final("study-closed", 410, "The study has ended", "It needs no more reports.")
+LEFT = _final("left", 410, "This participant has left the study", _ASK_THE_LEAD)
 
 # Tickets
 UNKNOWN_CREDENTIAL = _final(
@@ -89,6 +105,9 @@ ROUND_NOT_OPEN = _passing("round-not-open", 409, "The round has not begun", "Che
 ROUND_CLOSED = _final("round-closed", 410, "The round takes no more reports", "Report for a later round.")
 ROUNDS_USED = _final(
     "rounds-used", 403, "This participant has used all its rounds", "The study needs no more reports from it."
+)
+ALREADY_REPORTED = _final(
+    "already-reported", 409, "Another report was drawn for this round", "Drop this one without sending it."
 )
 TOO_MANY_TICKETS = _passing("too-many-tickets", 429, "Too many tickets were asked for", _LATER)
 
