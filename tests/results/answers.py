@@ -3,6 +3,7 @@
 from itertools import product
 
 from veilband import Result, Study
+from veilband.protocol.queries import Query
 from veilband.stats.estimates import Answer, Distribution, Estimates, Period, Share
 
 AWKWARD = [
@@ -50,9 +51,10 @@ def period(study, day=None, reports=1000, **keys):
     return Period(label=day or "all", first_day=day, last_day=day, estimates=estimates)
 
 
-def result_of(study, *periods, assume_independent=False, **keys):
+def result_of(study, *periods, assume_independent=False, queried=False, crosstabs_named=False, **keys):
     periods = periods or (period(study),)
     answer = Answer(
         study=study.to_document(), confidence=0.95, assume_independent=assume_independent, periods=periods
     )
-    return Result(answer, **keys)
+    named = (tuple(attribute.name for attribute in study.attributes),) if crosstabs_named else None
+    return Result(answer, query=Query(crosstabs=named, **keys) if queried or named else None)

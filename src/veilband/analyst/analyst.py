@@ -95,7 +95,7 @@ class Analyst:
             raise VeilbandError(
                 f"The collector's answer cannot be read ({error}). Upgrade Veilband."
             ) from None
-        return Result(answer, queried=True, crosstabs_named=bool(query.crosstabs))
+        return Result(answer, query=query)
 
     def _ask(self, query: Query) -> Exchange[bytes]:
         member = self._membership

@@ -36,10 +36,8 @@ html_option = click.option(
 
 def show_result(result: Result, output_format: str, html_file: Path | None = None) -> None:
     """Print a result as a table with bars, as JSON or as CSV, and write its report if asked to."""
-    from veilband.results.terminal import as_text
-
     if output_format == "table":
-        click.echo(as_text(result))
+        click.echo(str(result))
     else:
         if output_format == "json":
             show("json", result.to_document(), (), ())

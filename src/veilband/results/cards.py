@@ -1,12 +1,13 @@
 """A result as cards: each a chart with its title, its warnings and its numbers as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from veilband.results import charts, findings, theme
-from veilband.results.result import Result, Row
-from veilband.results.tables import Table, share_table
-from veilband.results.wording import JOIN, among, counted, dates, percent, points, title
+from veilband.results.rows import ResultRows, Row
+from veilband.results.tables import Column, Table, count_column, name_column, share_table
+from veilband.results.wording import JOIN, among, counted, dates, percent, plus_minus, title
 from veilband.stats.estimates import Distribution, Period
 
 _MOST_BARS = 20
@@ -18,13 +19,15 @@ _MOST_STRIPS = 8
 class Card:
     title: str
     note: str
-    figure: theme.Figure
+    chart: Callable[[], theme.Chart]
+    """Drawn on demand, since text needs none."""
     tables: Sequence[Table]
+    """The first holds the numbers of the chart."""
     flags: Sequence[str] = ()
     attributes: Sequence[str] = ()
 
 
-def attribute_cards(result: Result) -> list[Card]:
+def attribute_cards(result: ResultRows) -> list[Card]:
     """Each attribute: as bars, or as a trend if several periods have reports."""
     periods = result.reported
     by_attribute = zip(*(period.estimates.attributes for period in periods), strict=True)
@@ -33,7 +36,7 @@ def attribute_cards(result: Result) -> list[Card]:
     return [_trend_card(result, periods, course) for course in by_attribute]
 
 
-def crosstab_cards(result: Result) -> list[Card]:
+def crosstab_cards(result: ResultRows) -> list[Card]:
     return [
         _crosstab_card(result, period, crosstab)
         for period in result.reported
@@ -41,37 +44,36 @@ def crosstab_cards(result: Result) -> list[Card]:
     ]
 
 
-def participation_cards(result: Result) -> list[Card]:
+def participation_cards(result: ResultRows) -> list[Card]:
     """The reports of each period, if there are several, and the mix of privacy levels."""
     if not result.reports:
         return []
-    reports = {"reports": lambda row: f"{row['reports']:,}"}
-    levels = [row | {"budget": f"ε = {row['epsilon']:.3g}"} for row in result.level_rows()]
-    numbers = reports | {"share": lambda row: percent(row["share"])}
+    levels, reports = result.level_rows(), count_column("reports")
+    budget = Column("budget", lambda row: f"ε = {row['epsilon']:.3g}", numeric=False)
     cards = [
         Card(
             "Privacy levels",
             "Each participant chose a level. A lower ε is more private, and noisier.",
-            charts.level_mix(levels),
-            [Table("Numbers", levels, ["budget"], numbers)],
+            partial(charts.level_mix, levels),
+            [Table("Numbers", levels, [budget, reports, Column("share", lambda row: percent(row["share"]))])],
         )
     ]
     if len(result.answer.periods) > 1:
         rows = [{"period": each.label, "reports": each.estimates.reports} for each in result.answer.periods]
         note = f"{counted(result.reports, 'report')} in {len(rows):,} periods"
-        table = Table("Numbers", rows, ["period"], reports)
-        cards.insert(0, Card("Reports over time", note, charts.participation(rows), [table]))
+        table = Table("Numbers", rows, [name_column("period"), reports])
+        cards.insert(0, Card("Reports over time", note, partial(charts.participation, rows), [table]))
     return cards
 
 
-def _share_card(result: Result, period: Period, attribute: Distribution) -> Card:
+def _share_card(result: ResultRows, period: Period, attribute: Distribution) -> Card:
     rows, note = list(result.rows_of(period, attribute)), _precision([attribute])
     if len(rows) <= _MOST_BARS:
-        chart = charts.bars(rows)
+        chart = partial(charts.bars, rows)
     elif result.study.attributes[result.study.position(title(attribute))].edges:
-        chart = charts.profile(rows)
+        chart = partial(charts.profile, rows)
     else:
-        chart = charts.bars(sorted(rows, key=lambda row: -row["estimate"])[:_LARGEST_BARS])
+        chart = partial(charts.bars, sorted(rows, key=lambda row: -row["estimate"])[:_LARGEST_BARS])
         note += _largest(_LARGEST_BARS, len(rows))
     with_value = [
         group
@@ -93,7 +95,7 @@ def _share_card(result: Result, period: Period, attribute: Distribution) -> Card
     )
 
 
-def _trend_card(result: Result, periods: Sequence[Period], course: Sequence[Distribution]) -> Card:
+def _trend_card(result: ResultRows, periods: Sequence[Period], course: Sequence[Distribution]) -> Card:
     rows = [row for period, each in zip(periods, course, strict=True) for row in result.rows_of(period, each)]
     series: dict[str, list[Row]] = {}
     for row in rows:
@@ -106,14 +108,14 @@ def _trend_card(result: Result, periods: Sequence[Period], course: Sequence[Dist
     return Card(
         title(course[0]),
         note,
-        charts.trend([series[name] for name in series if name in largest]),
+        partial(charts.trend, [series[name] for name in series if name in largest]),
         [share_table(result, "Numbers", rows, "category")],
         [f"{flag} in {flags.count(flag)} of {len(course)} periods" for flag in dict.fromkeys(flags)],
         course[0].attributes,
     )
 
 
-def _crosstab_card(result: Result, period: Period, crosstab: Distribution) -> Card:
+def _crosstab_card(result: ResultRows, period: Period, crosstab: Distribution) -> Card:
     rows, names = list(result.rows_of(period, crosstab)), crosstab.attributes
     width = result.study.sizes[result.study.position(names[-1])]
     down = [JOIN.join(share.categories[:-1]) for share in crosstab.shares[::width]]
@@ -131,7 +133,7 @@ def _crosstab_card(result: Result, period: Period, crosstab: Distribution) -> Ca
     return Card(
         title(crosstab),
         f"Shares of everyone · {_precision([crosstab])}{when}",
-        charts.heat_map(rows, down, across, (JOIN.join(names[:-1]), names[-1])),
+        partial(charts.heat_map, rows, down, across, (JOIN.join(names[:-1]), names[-1])),
         tables,
         findings.flags(crosstab, result.link_threshold if result.crosstabs_named else 0),
         names,
@@ -139,7 +141,7 @@ def _crosstab_card(result: Result, period: Period, crosstab: Distribution) -> Ca
 
 
 def _precision(distributions: Sequence[Distribution]) -> str:
-    return f"Margin up to {points(max(map(findings.margin, distributions)))}"
+    return f"Margin up to {plus_minus(max(map(findings.margin, distributions)))}"
 
 
 def _largest(shown: int, categories: int) -> str:

@@ -7,9 +7,9 @@ from math import ceil, floor
 from typing import Any
 
 from veilband.results import theme
-from veilband.results.result import Row
-from veilband.results.theme import Figure, axis, axis_title, figure, hover, label, share_axis
-from veilband.results.wording import interval, percent, points
+from veilband.results.rows import Row
+from veilband.results.theme import Chart, axis, axis_title, chart, hover, label, share_axis
+from veilband.results.wording import interval, percent, plus_minus
 
 Trace = dict[str, Any]
 
@@ -25,7 +25,7 @@ _MOST_NAMED_ROWS = 16
 _MOST_NUMBERED_COLUMNS = 8
 
 
-def bars(rows: Sequence[Row]) -> Figure:
+def bars(rows: Sequence[Row]) -> Chart:
     """A bar and an interval for each category, under its name and numbers."""
     names, tops = _stack(rows, _BAR_HEIGHT + 2)
     places = [top + _BAR_HEIGHT / 2 + 1 for top in tops]
@@ -47,7 +47,7 @@ def bars(rows: Sequence[Row]) -> Figure:
     bottom = tops[-1] + _BAR_HEIGHT + 10
     if "truth" in rows[0]:
         traces.append(_truth_marks(_column(rows, "truth"), places, size=9))
-    return figure(
+    return chart(
         traces,
         bottom + 30,
         xaxis=share_axis(range=[0, right], showgrid=False, showline=True, linecolor=theme.GRID),
@@ -55,16 +55,16 @@ def bars(rows: Sequence[Row]) -> Figure:
     )
 
 
-def profile(rows: Sequence[Row]) -> Figure:
+def profile(rows: Sequence[Row]) -> Chart:
     """Many ordered bands, as a line inside its intervals."""
     places = list(range(len(rows)))
     traces = _band(places, rows, lambda share: share)
     if "truth" in rows[0]:
         traces.append(_truth_marks(places, _column(rows, "truth"), size=4))
-    return figure(traces, 280, xaxis=_named_axis(_column(rows, "category"), 4, 12), yaxis=share_axis())
+    return chart(traces, 280, xaxis=_named_axis(_column(rows, "category"), 4, 12), yaxis=share_axis())
 
 
-def trend(series: Sequence[Sequence[Row]]) -> Figure:
+def trend(series: Sequence[Sequence[Row]]) -> Chart:
     """A strip for each category: its estimates over the periods, inside their intervals."""
     days, latest = _column(series[0], "period"), [rows[-1] for rows in series]
     names, tops = _stack(latest, _STRIP_HEIGHT + 6)
@@ -81,7 +81,7 @@ def trend(series: Sequence[Sequence[Row]]) -> Figure:
         _words(list(map(_numbers, latest)), days[-1], tops, "left"),
     ]
     bottom = tops[-1] + _STRIP_HEIGHT + 8
-    return figure(
+    return chart(
         traces,
         bottom + 44,
         xaxis=_date_axis(days) | {"range": [days[0], days[-1]]},
@@ -90,9 +90,7 @@ def trend(series: Sequence[Sequence[Row]]) -> Figure:
     )
 
 
-def heat_map(
-    rows: Sequence[Row], down: Sequence[str], across: Sequence[str], titles: Sequence[str]
-) -> Figure:
+def heat_map(rows: Sequence[Row], down: Sequence[str], across: Sequence[str], titles: Sequence[str]) -> Chart:
     """A cross-tab's cells. `titles` name what runs down and what runs across."""
 
     def grid(values: Sequence[object]) -> list[Sequence[object]]:
@@ -113,7 +111,7 @@ def heat_map(
         cells |= {"texttemplate": "%{z:.1%}", "showscale": False, "xgap": 3, "ygap": 3}
         # Only the lighter shades are used, so that the numbers can be read on all of them.
         cells |= {"zmax": 1.6 * max(_column(rows, "estimate")), "textfont": {"color": theme.INK}}
-    return figure(
+    return chart(
         [cells],
         90 + max(150, 34 * min(len(down), _MOST_NAMED_ROWS)),
         xaxis=_named_axis(across, _MOST_NUMBERED_COLUMNS, 10) | {"title": axis_title(titles[1])},
@@ -122,20 +120,20 @@ def heat_map(
     )
 
 
-def participation(rows: Sequence[Row]) -> Figure:
+def participation(rows: Sequence[Row]) -> Chart:
     """The reports of each period."""
     days = _column(rows, "period")
     return _counts(days, days, rows, _date_axis(days))
 
 
-def level_mix(rows: Sequence[Row]) -> Figure:
+def level_mix(rows: Sequence[Row]) -> Chart:
     """The reports at each privacy level."""
     budgets = [f"{row['epsilon']:.3g}" for row in rows]
     across = _named_axis(budgets, 8, 10) | {"title": axis_title("Personal budget ε")}
     return _counts(list(range(len(rows))), [f"ε = {budget}" for budget in budgets], rows, across)
 
 
-def sizing(margins: Mapping[int, float], chosen: int, target: float) -> Figure:
+def sizing(margins: Mapping[int, float], chosen: int, target: float) -> Chart:
     """How the margin narrows as participants join, with the chosen number marked and the target drawn."""
     sizes = sorted(margins)
     curve = {
@@ -144,7 +142,7 @@ def sizing(margins: Mapping[int, float], chosen: int, target: float) -> Figure:
         "x": sizes,
         "y": [100 * margins[size] for size in sizes],
         "line": {"color": theme.ACCENT, "width": 2.5},
-        "hovertext": [hover(f"{size:,} participants", points(margins[size])) for size in sizes],
+        "hovertext": [hover(f"{size:,} participants", plus_minus(margins[size])) for size in sizes],
         "hoverinfo": "text",
     }
     note = {"type": "scatter", "hoverinfo": "skip", "cliponaxis": False}
@@ -155,8 +153,8 @@ def sizing(margins: Mapping[int, float], chosen: int, target: float) -> Figure:
         "line": {"color": theme.TRUTH, "dash": "dot"},
     }
     mark = note | {"mode": "markers+text", "x": [chosen], "y": [100 * margins[chosen]]}
-    mark |= {"text": [points(margins[chosen])], "textposition": "top right"}
-    return figure(
+    mark |= {"text": [plus_minus(margins[chosen])], "textposition": "top right"}
+    return chart(
         [goal, curve, mark | {"marker": {"color": theme.INK, "size": 10}}],
         320,
         xaxis=axis(type="log", dtick=1, tickformat=",", showgrid=True, title=axis_title("Participants")),
@@ -216,12 +214,12 @@ def _truth_marks(x: Sequence[float], y: Sequence[float], size: int) -> Trace:
     return marks | {"hoverinfo": "skip", "cliponaxis": False}
 
 
-def _counts(places: Sequence[object], names: Sequence[str], rows: Sequence[Row], across: Trace) -> Figure:
+def _counts(places: Sequence[object], names: Sequence[str], rows: Sequence[Row], across: Trace) -> Chart:
     counts = _column(rows, "reports")
     hovers = [hover(name, f"reports: {count:,}") for name, count in zip(names, counts, strict=True)]
     columns = {"type": "bar", "x": places, "y": counts, "marker": {"color": theme.BAR}}
     up = axis(showgrid=True, tickformat=",", nticks=min(6, max(counts) + 1), title=axis_title("Reports"))
-    return figure(
+    return chart(
         [columns | {"hovertext": hovers, "hoverinfo": "text"}], 280, xaxis=across, yaxis=up, bargap=0.35
     )
 

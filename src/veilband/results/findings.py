@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from veilband.results.wording import points, title
+from veilband.results.wording import plus_minus, title
 from veilband.stats.estimates import THIN_MARGIN, Distribution
 from veilband.text import listed
 
@@ -72,7 +72,7 @@ def _thin(periods: Periods) -> Iterator[Finding]:
         when = f" in {sum(map(bool, by_period))} of {len(periods)} periods with reports" if several else ""
         advice = "Pool more rounds, or wait for more reports." if several else "Wait for more reports."
         reason = (
-            f"intervals reach {points(max(map(margin, thin)))}"
+            f"intervals reach {plus_minus(max(map(margin, thin)))}"
             if any(map(_is_wide, thin))
             else f"it rests on fewer than {_FEWEST_ANSWERS} reports"
         )

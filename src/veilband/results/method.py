@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from veilband.results.findings import LINK_FALSE_ALARMS
-from veilband.results.result import Result
+from veilband.results.rows import ResultRows
 from veilband.results.wording import counted, intervals
 from veilband.study import Study
 
@@ -27,7 +27,7 @@ _ROBUST = "rest on the unbiased estimate, so they hold even if the choice of lev
 _INDEPENDENT = "and the estimates assume that the choice of level does not depend on the values"
 
 
-def method(result: Result) -> str:
+def method(result: ResultRows) -> str:
     study, answer = result.study, result.answer
     correction, basis = ("", _INDEPENDENT) if answer.assume_independent else (_CORRECTION, _ROBUST)
     sentences = (
@@ -58,7 +58,7 @@ def _budgets(study: Study) -> str:
     )
 
 
-def _independence(result: Result) -> str:
+def _independence(result: ResultRows) -> str:
     tests = [row for row in result.independence_rows() if row["p_value"] is not None]
     if not tests:
         return ""

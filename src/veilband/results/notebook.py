@@ -1,29 +1,25 @@
-"""A result as a notebook shows it: plain HTML, which needs no script and no extra."""
+"""A view as a notebook shows it: plain HTML, which needs no script and no extra."""
 
 from html import escape
 
-from veilband.results.result import Result
-from veilband.results.tables import share_table
+from veilband.results.views import View
 
 _MOST_ROWS = 100
 
 
-def as_html(result: Result) -> str:
-    table = share_table(result, "", result.shown_rows(), "attribute", "category")
-    lines = [_cells("th", [*table.names, *table.numbers])]
+def as_html(view: View) -> str:
+    rows = [(card, row) for card in view.cards for row in card.tables[0].rows]
+    columns = view.cards[0].tables[0].columns if rows else []
+    lines = [_cells("th", ["attribute", *(column.heading for column in columns)])]
     lines += [
-        _cells("td", [*(row[name] for name in table.names), *(word(row) for word in table.numbers.values())])
-        for row in table.rows[:_MOST_ROWS]
+        _cells("td", [card.title, *(each.word(row) for each in columns)]) for card, row in rows[:_MOST_ROWS]
     ]
-    notes = [finding.text for finding in result.findings()]
-    if len(table.rows) > _MOST_ROWS:
-        notes.append(
-            f"These are the first {_MOST_ROWS} of {len(table.rows):,} rows. to_pandas() has them all."
-        )
+    notes = [finding.text for finding in view.findings]
+    if len(rows) > _MOST_ROWS:
+        notes.append(f"These are the first {_MOST_ROWS} of {len(rows):,} rows. to_pandas() has them all.")
     # The classes keep MathJax from reading a name with dollar signs as a formula.
     return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><strong>{escape(result.study.name)}</strong>: {escape(result.summary)}</p>"
+        f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(view.summary)}</p>'
         f"<table>{''.join(lines)}</table>{''.join(f'<p>{escape(note)}</p>' for note in notes)}</div>"
     )
 

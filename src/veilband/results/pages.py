@@ -9,7 +9,7 @@ from plotly.offline import get_plotlyjs
 
 from veilband.results import cards
 from veilband.results.method import method
-from veilband.results.result import Result
+from veilband.results.rows import ResultRows
 from veilband.results.tables import coverage
 
 
@@ -48,7 +48,7 @@ def content_policy(scripts: str, styles: str) -> str:
     )
 
 
-def report(result: Result) -> str:
+def report(result: ResultRows) -> str:
     script, style = chart_script(), stylesheet()
     sections = {
         "Estimates": cards.attribute_cards(result),

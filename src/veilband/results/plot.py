@@ -7,7 +7,7 @@ from plotly.graph_objects import Figure
 from veilband.errors import VeilbandError
 from veilband.results import theme
 from veilband.results.cards import Card, attribute_cards, crosstab_cards
-from veilband.results.result import Result
+from veilband.results.rows import ResultRows
 from veilband.results.wording import JOIN
 from veilband.text import listed, quoted
 
@@ -15,7 +15,7 @@ _HEADING_HEIGHT = 68
 _AXIS_HEIGHT = 50
 
 
-def plot(result: Result, attributes: Sequence[str]) -> Figure:
+def plot(result: ResultRows, attributes: Sequence[str]) -> Figure:
     if not result.reports:
         raise VeilbandError(f"There is nothing to draw. {result.findings()[0].text}")
     cards = attribute_cards(result) + (crosstab_cards(result) if attributes or result.crosstabs_named else [])
@@ -33,18 +33,19 @@ def plot(result: Result, attributes: Sequence[str]) -> Figure:
 
 def _stacked(cards: Sequence[Card]) -> Figure:
     """The cards' charts one under another, each with its own axes and heading."""
-    height = sum(_HEADING_HEIGHT + card.figure["layout"]["height"] for card in cards)
-    layout, traces, top = dict(cards[0].figure["layout"]), [], 1.0
+    charts = [card.chart() for card in cards]
+    height = sum(_HEADING_HEIGHT + chart["layout"]["height"] for chart in charts)
+    layout, traces, top = dict(charts[0]["layout"]), [], 1.0
     layout |= {"height": height, "template": "none", "margin": {"l": 20, "r": 20, "t": 0, "b": 0}}
     layout["annotations"] = []
-    for number, card in enumerate(cards, 1):
-        own, suffix = card.figure["layout"], str(number) if number > 1 else ""
+    for number, (card, chart) in enumerate(zip(cards, charts, strict=True), 1):
+        own, suffix = chart["layout"], str(number) if number > 1 else ""
         layout["annotations"].append(_heading(card, top))
         top -= _HEADING_HEIGHT / height
         bottom = top - (own["height"] - _AXIS_HEIGHT) / height
         layout[f"xaxis{suffix}"] = own["xaxis"] | {"anchor": f"y{suffix}"}
         layout[f"yaxis{suffix}"] = own["yaxis"] | {"anchor": f"x{suffix}", "domain": [bottom, top]}
-        for trace in card.figure["data"]:
+        for trace in chart["data"]:
             placed = trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
             if "colorbar" in trace:
                 placed["colorbar"] = trace["colorbar"] | {"y": (top + bottom) / 2, "len": top - bottom}

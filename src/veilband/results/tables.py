@@ -1,33 +1,45 @@
 """Rows of a result as the cells that people read, in the terminal, a notebook or a page."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from veilband.results.result import Result, Row
+from veilband.results.rows import ResultRows, Row
 from veilband.results.wording import interval, intervals, percent
 
 
-@dataclass(frozen=True)
-class Table:
+class Column(NamedTuple):
+    heading: str
+    word: Callable[[Row], str]
+    numeric: bool = True
+
+
+class Table(NamedTuple):
     title: str
     rows: Sequence[Row]
-    names: Sequence[str]
-    """The keys whose values say what a row is about."""
-    numbers: dict[str, Callable[[Row], str]]
-    """The other columns: each one's heading, and how it words a row."""
+    columns: Sequence[Column]
     open: bool = False
     """Whether a page shows it without being asked."""
 
 
-def share_table(result: Result, title: str, rows: Sequence[Row], *names: str) -> Table:
-    numbers: dict[str, Callable[[Row], str]] = {
-        "estimate": lambda row: percent(row["estimate"], row["high"]),
-        intervals(result.answer.confidence): lambda row: interval(row["low"], row["high"]),
-    }
+def name_column(key: str) -> Column:
+    return Column(key, lambda row: row[key], numeric=False)
+
+
+def count_column(key: str) -> Column:
+    return Column(key, lambda row: f"{row[key]:,}")
+
+
+def share_table(result: ResultRows, title: str, rows: Sequence[Row], *names: str) -> Table:
+    columns = [
+        *map(name_column, names),
+        Column("estimate", lambda row: percent(row["estimate"], row["high"])),
+        Column(intervals(result.answer.confidence), lambda row: interval(row["low"], row["high"])),
+    ]
     if any("truth" in row for row in rows):
-        numbers["truth"] = lambda row: percent(row["truth"], row["high"]) if "truth" in row else ""
-    several = len(result.answer.periods) > 1
-    return Table(title, rows, ("period", *names) if several else names, numbers)
+        columns.append(Column("truth", lambda row: percent(row["truth"], row["high"])))
+    if result.query and len(result.answer.periods) > 1:
+        columns = [name_column("period"), *columns, count_column("reports")]
+    return Table(title, rows, columns)
 
 
 def coverage(rows: Sequence[Row]) -> str:

@@ -1,55 +1,53 @@
-"""A result as plain text, with bars."""
+"""A view as plain text, with bars."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from veilband.results.result import Result, Row
-from veilband.results.tables import coverage, share_table
-from veilband.results.wording import counted, dates, title
-from veilband.stats.estimates import Period
+from veilband.results.cards import Card
+from veilband.results.rows import Row
+from veilband.results.views import View
 from veilband.text import printable
 
 _BAR_WIDTH = 24
-_BAR_PARTS = ("low", "estimate", "high")
 _WIDEST_ALIGNED_NAME = 40
 _KEY = "Bars: █ up to the interval, ▒ up to the estimate, ░ the rest of the interval."
 
 
-def as_text(result: Result) -> str:
-    """The summary, the table and then the findings."""
-    blocks = [f"{result.study.name}: {result.summary}"]
-    if result.reports:
-        blocks += ["\n".join(_period(result, period)) for period in result.answer.periods]
-        blocks.append(f"{_KEY}\n{coverage(result.shown_rows())}".strip())
-    return printable("\n\n".join(blocks + [finding.text for finding in result.findings()]))
+def as_text(view: View) -> str:
+    """The summary, the tables and then the findings."""
+    tables = ["\n".join(_lines(view.cards)), "\n".join([_KEY, *view.notes])] if view.cards else []
+    return printable("\n\n".join([view.summary, *tables, *(finding.text for finding in view.findings)]))
 
 
-def _period(result: Result, period: Period) -> Iterator[str]:
-    if len(result.answer.periods) > 1:
-        yield f"{dates(period, period)}: {counted(period.estimates.reports, 'report')}"
-    if not period.estimates.reports or not result.shown(period):
-        return
-    groups = [(title(each), list(result.rows_of(period, each))) for each in result.shown(period)]
-    rows = [row for _, group in groups for row in group]
-    numbers = share_table(result, "", rows).numbers
-    widths = [max(len(heading), *(len(word(row)) for row in rows)) for heading, word in numbers.items()]
-    name_width = min(max(cell_len(row["category"]) for row in rows), _WIDEST_ALIGNED_NAME)
+def _lines(cards: Sequence[Card]) -> Iterator[str]:
+    """Each card's first table, under one line of headings."""
+    columns = cards[0].tables[0].columns
+    widths = Counter({column: len(column.heading) for column in columns})
+    for column in columns:
+        cells = (cell_len(column.word(row)) for card in cards for row in card.tables[0].rows)
+        widths[column] = min(max(widths[column], *cells), _WIDEST_ALIGNED_NAME)
 
-    def line(name: str, cells: Sequence[str], bar: str = "") -> str:
-        # A name is never cut: one that is too long to align gets a line of its own.
-        gap = name_width - cell_len(name)
-        padded = name + " " * gap if gap >= 0 else f"{name}\n  {' ' * name_width}"
-        return "  ".join(["", padded, *map(str.rjust, cells, widths), bar]).rstrip()
+    def line(cells: Sequence[str], bar: str = "") -> str:
+        text = ""
+        for column, cell in zip(columns, cells, strict=True):
+            gap = widths[column] - cell_len(cell)
+            # A name is never cut: after one that is too long to align, the row goes on in the next line.
+            rest = " " * gap if gap >= 0 else "\n" + " " * (cell_len(text) + 2 + widths[column])
+            text += f"  {rest}{cell}" if column.numeric else f"  {cell}{rest}"
+        return f"{text}  {bar}".rstrip()
 
-    yield line("", list(numbers))
-    for name, group in groups:
-        yield name
-        longest = max(row["high"] for row in group)
-        for row in group:
-            yield line(row["category"], [word(row) for word in numbers.values()], _bar(row, longest))
+    yield line([column.heading * column.numeric for column in columns])
+    for card in cards:
+        yield card.title
+        rows = card.tables[0].rows
+        longest = max(row["high"] for row in rows)
+        yield from (line([column.word(row) for column in columns], _bar(row, longest)) for row in rows)
 
 
 def _bar(row: Row, longest: float) -> str:
-    low, estimate, high = (round(_BAR_WIDTH * float(row[key]) / longest) for key in _BAR_PARTS)
+    low, estimate, high = (
+        round(_BAR_WIDTH * float(row[key]) / longest) for key in ("low", "estimate", "high")
+    )
     return "█" * low + "▒" * (estimate - low) + "░" * (high - estimate)

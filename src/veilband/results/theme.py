@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-Figure = dict[str, Any]
+Chart = dict[str, Any]
 """A Plotly figure as plain JSON values, which are far quicker to build than Plotly's own objects."""
 
 INK = "#1d2b33"
@@ -60,7 +60,7 @@ def axis_title(words: str) -> dict[str, object]:
     return {"text": label(words, 40), "font": {"color": MUTED, "size": 12}, "standoff": 8}
 
 
-def figure(traces: list[dict[str, Any]], height: int, **layout: object) -> Figure:
+def chart(traces: list[dict[str, Any]], height: int, **layout: object) -> Chart:
     plain = {
         "height": height,
         "font": {"family": _FONT, "size": 13, "color": INK},

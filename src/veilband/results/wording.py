@@ -25,7 +25,7 @@ def percent(share: float, high: float | None = None) -> str:
     return f"{_hundredths(share, high or share)}%"
 
 
-def points(margin: float) -> str:
+def plus_minus(margin: float) -> str:
     return f"±{_hundredths(margin, margin)} points"
 
 

@@ -1,16 +1,16 @@
 """The planning panel: participants, ε and the mix of levels against the margin."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from veilband.analyst.analyst import Analyst
 from veilband.analyst.dashboard.form import Form
-from veilband.analyst.dashboard.views import View
 from veilband.errors import DataError
 from veilband.results import charts
 from veilband.results.cards import Card
-from veilband.results.result import Row
-from veilband.results.tables import Table
-from veilband.results.wording import JOIN, points
+from veilband.results.rows import Row
+from veilband.results.tables import Column, Table, name_column
+from veilband.results.views import View
+from veilband.results.wording import JOIN, plus_minus
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import margins, participants_needed
 from veilband.study import limits
@@ -56,22 +56,22 @@ def planning(analyst: Analyst, form: Form) -> View:
     sizes = {round(participants * factor) for factor in _CURVE}
     curve = {size: widest(size) for size in sizes if 1 <= size <= limits.EXPECTED_USERS}
     needs = [row["participants_needed"] for row in rows]
-    needed = f"Participants for {points(target)}"
-    numbers = {"margin": lambda row: points(row["margin"])}
+    needed = f"Participants for {plus_minus(target)}"
+    columns = [name_column("attribute"), Column("margin", lambda row: plus_minus(row["margin"]))]
     if study.rounds:
-        numbers["margin in one round"] = lambda row: points(row["margin_per_round"])
-    numbers["participants needed"] = lambda row: _people(row["participants_needed"])
+        columns.append(Column("margin in one round", lambda row: plus_minus(row["margin_per_round"])))
+    columns.append(Column("participants needed", lambda row: _people(row["participants_needed"])))
     card = Card(
         "Margin against participants",
         "Half the widest 95% interval to expect, over the ticked attributes and their cross-tabs.",
-        charts.sizing(curve, participants, target),
-        [Table("By attribute", rows, ["attribute"], numbers, open=True)],
+        partial(charts.sizing, curve, participants, target),
+        [Table("By attribute", rows, columns, open=True)],
     )
-    figures = {
-        f"Margin with {participants:,}": points(curve[participants]),
+    headlines = {
+        f"Margin with {participants:,}": plus_minus(curve[participants]),
         needed: _people(None if None in needs else max(needs)),
     }
-    return View([card], figures=figures, csv=lambda: as_csv(rows, list(rows[0])))
+    return View([card], headlines=headlines, csv=lambda: as_csv(rows, list(rows[0])))
 
 
 def _mix(analyst: Analyst, form: Form) -> list[float] | None:

@@ -18,6 +18,7 @@ from veilband.analyst.dashboard import planning, views
 from veilband.analyst.dashboard.form import Form
 from veilband.errors import VeilbandError
 from veilband.results import pages
+from veilband.results.views import View
 
 _LOOPBACK = "127.0.0.1"
 _POLICY = pages.content_policy("'self'", "'self'") + "; connect-src 'self'; frame-ancestors 'none'"
@@ -67,7 +68,7 @@ def _application(analyst: Analyst, token: str, caption: str) -> Starlette:
     style = pages.stylesheet() + pages.web_file(__package__, "dashboard.css")
     script = pages.chart_script() + pages.web_file(__package__, "dashboard.js")
 
-    def view_of(request: Request) -> views.View:
+    def view_of(request: Request) -> View:
         form = Form(request.query_params, analyst.study)
         _, build = _VIEWS[form.choice("view", list(_VIEWS))]
         return build(analyst, form)

@@ -1,7 +1,6 @@
 """The dashboard's views of the reports. Each asks the collector afresh, through the analyst's queries."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 from veilband.analyst.analyst import Analyst
 from veilband.analyst.dashboard.form import Form
@@ -9,21 +8,12 @@ from veilband.results import cards
 from veilband.results.cards import Card
 from veilband.results.findings import Finding, margin
 from veilband.results.result import Result
-from veilband.results.wording import intervals, points
+from veilband.results.views import View
+from veilband.results.wording import intervals, plus_minus
 from veilband.study import Study
 from veilband.text import as_csv
 
 _MOST_DEFAULT_PERIODS = 31
-
-
-@dataclass(frozen=True)
-class View:
-    cards: Sequence[Card] = ()
-    findings: Sequence[Finding] = ()
-    figures: Mapping[str, str] = field(default_factory=dict)
-    """Headline numbers, by what they are."""
-    wide: bool = True
-    csv: Callable[[], str] = str
 
 
 def groupings(study: Study) -> list[str]:
@@ -75,26 +65,26 @@ def participation(analyst: Analyst, form: Form) -> View:
     return View(
         cards.participation_cards(counts),
         [finding for finding in pooled.findings() if finding.kind != "thin"],
-        _figures(counts),
+        _headlines(counts),
         csv=lambda: as_csv(rows, list(rows[0])),
     )
 
 
 def _of(result: Result, drawn: Sequence[Card], wide: bool) -> View:
-    return View(drawn, result.findings(), _figures(result), wide, result.to_csv)
+    return View(drawn, result.findings(), _headlines(result), wide, result.to_csv)
 
 
 def _empty(text: str) -> View:
     return View(findings=[Finding("empty", (), text)])
 
 
-def _figures(result: Result) -> dict[str, str]:
+def _headlines(result: Result) -> dict[str, str]:
     if not result.reports:
         return {}
     budgets = sum(level["epsilon"] * level["share"] for level in result.level_rows())
-    figures = {"Reports": f"{result.reports:,}"}
+    headlines = {"Reports": f"{result.reports:,}"}
     if len(result.answer.periods) > 1:
-        figures["Periods with reports"] = f"{len(result.reported):,} of {len(result.answer.periods):,}"
+        headlines["Periods with reports"] = f"{len(result.reported):,} of {len(result.answer.periods):,}"
     if margins := [margin(each) for period in result.reported for each in result.shown(period)]:
-        figures[f"Widest {intervals(result.answer.confidence)}"] = points(max(margins))
-    return figures | {"Mean budget chosen": f"ε = {budgets:.3g}"}
+        headlines[f"Widest {intervals(result.answer.confidence)}"] = plus_minus(max(margins))
+    return headlines | {"Mean budget chosen": f"ε = {budgets:.3g}"}
