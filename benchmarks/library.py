@@ -1,12 +1,17 @@
 """`vb.randomize` then `vb.estimate`, in users per CPU second, beside the fastest peer in the same run.
 
 Both sides start from true values in memory and take their best of five runs. Our first run also plans.
+The peer gets as many users as we do, up to 2 million; its subset selection is slow, and gets fewer.
 """
 
 import argparse
+import json
 import os
+import re
 import subprocess
+import sys
 import time
+from functools import cache
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -24,12 +29,13 @@ WORDS = np.array(
     ["never", "rarely", "sometimes", "often", "most days", "every day", "twice a day", "constantly"]
 )
 REPEATS = 5
-rng = np.random.default_rng()
+MOST_PEER_USERS = 2_000_000
+rng = np.random.default_rng(0)
 
 
-def cpu_seconds(work):
+def cpu_seconds(work, repeats=REPEATS):
     times = []
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         start = time.process_time()
         work()
         times.append(time.process_time() - start)
@@ -53,19 +59,71 @@ def case(users, sizes=SIZES, values="integers", frame=dict, **keys):
 
 
 def cases(users):
-    """Each case's name, the peer's method, and how to make it."""
+    """How to make each case, by its name."""
+    found = {
+        "default levels": {},
+        "1,000 users, default levels": {"users": 1000},
+        "20,000 users, default levels": {"users": 20_000},
+        f"{10 * users:,} users, default levels": {"users": 10 * users},
+        "30 attributes, default levels": {"sizes": SIZES * 5},
+        "projection, default levels": {"mechanism": "projection"},
+    }
     for epsilon in (1, 4, 6):
-        yield f"6 attributes, 4 levels, ε = {epsilon}", "direct", {"levels": FOUR_LEVELS, "epsilon": epsilon}
-    yield "default levels", "direct", {}
-    yield "30 attributes, default levels", "direct", {"sizes": SIZES * 5}
-    yield "projection, default levels", "direct", {"mechanism": "projection"}
+        found[f"4 levels, ε = {epsilon}"] = {"levels": FOUR_LEVELS, "epsilon": epsilon}
     for library, frame in (("NumPy", dict), ("pandas", pd.DataFrame), ("Polars", pl.DataFrame)):
         for values in ("integers", "floats", "text")[frame is dict :]:
-            yield f"{library} {values}, default levels", "direct", {"values": values, "frame": frame}
+            found[f"{library} {values}, default levels"] = {"values": values, "frame": frame}
     for size in (8, 256, 1024):
-        yield f"one attribute, k = {size:,}, ε = 1", "subset", {"sizes": (size,), "epsilon": 1}
-    for small in (1000, 20_000, 10 * users):
-        yield f"{small:,} users, 4 levels", "direct", {"levels": FOUR_LEVELS, "users": small}
+        found[f"one attribute, k = {size:,}, ε = 1"] = {"sizes": (size,), "epsilon": 1}
+    return {name: {"users": users} | keys for name, keys in found.items()}
+
+
+def our_seconds(keys):
+    """Each run's CPU seconds a user, with whichever Veilband this process has imported."""
+    study, table, weights = case(**keys)
+    repeats = max(REPEATS, 50_000 // len(weights))
+    times = cpu_seconds(lambda: vb.estimate(study, vb.randomize(study, table, weights)).rows(), repeats)
+    return [seconds / len(weights) for seconds in times]
+
+
+def in_checkout(folder, name, users):
+    """`our_seconds` in a process of its own, with the code of a checkout. None if that lacks a feature."""
+    command = [sys.executable, __file__, "--users", str(users), "--case", name]
+    source = Path(folder, "src").resolve(strict=True)
+    return json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(source)}))
+
+
+@cache
+def peer_seconds(python, users, sizes, epsilon):
+    method = "direct" if len(sizes) > 1 else "subset"
+    most = MOST_PEER_USERS if method == "direct" else MOST_PEER_USERS // max(*sizes, 20)
+    command = [python, Path(__file__).with_name("peer_speed.py"), method, min(users, most), epsilon, *sizes]
+    return float(subprocess.check_output(list(map(str, command))))
+
+
+def compare(name, keys, options):
+    times = in_checkout(Path(__file__).parent.parent, name, options.users)
+    ours = min(times)
+    peer = peer_seconds(options.peers, keys["users"], keys.get("sizes", SIZES), keys.get("epsilon", 4))
+    cells = [
+        name,
+        f"{ours * 1e9:,.1f}",
+        f"{peer * 1e9:,.0f}",
+        f"{peer / ours:.2f}×",
+        f"{peer / times[0]:.2f}×",
+    ]
+    if options.beside:
+        other = in_checkout(options.beside, name, options.users)
+        cells.append(f"{ours / min(other):.2f}×" if other else "-")
+    return cells
+
+
+def show_floor(users):
+    _, table, weights = case(users, levels=FOUR_LEVELS)
+    one_pass = min(cpu_seconds(lambda: [column.max() for column in (*table.values(), weights)]))
+    noise = min(cpu_seconds(lambda: Noise.fresh().words(users, 8)))
+    print(f"\nA pass over six integer columns and the weights takes {one_pass * 1e9 / users:.1f} ns a user,")
+    print(f"and eight bytes of the cipher stream take {noise * 1e9 / users:.1f} ns.")
 
 
 def main():
@@ -74,35 +132,24 @@ def main():
         "--peers", default=".venv-peers/bin/python", help="the Python of the peers' environment"
     )
     parser.add_argument("--users", type=int, default=2_000_000)
-    parser.add_argument("--only", default="", help="run only the cases whose name holds this text")
+    parser.add_argument("--only", default="", help="run only the cases whose name this pattern finds")
+    parser.add_argument("--beside", metavar="FOLDER", help="another checkout, to time in the same run")
+    parser.add_argument("--case", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    print(
-        "| case | ours, ns a user | peer, ns a user | ratio | ratio of our first run |\n|---|---|---|---|---|"
-    )
-    for name, method, keys in cases(options.users):
-        if options.only in name:
-            print(
-                f"| {name} | {compare(options.peers, method, *case(**{'users': options.users} | keys))} |",
-                flush=True,
-            )
-    _, table, weights = case(options.users, levels=FOUR_LEVELS)
-    one_pass = min(cpu_seconds(lambda: [column.max() for column in (*table.values(), weights)]))
-    noise = min(cpu_seconds(lambda: Noise.fresh().words(options.users, 8)))
-    per_user = 1e9 / options.users
-    print(
-        f"\nLimit: a pass over six integer columns and the weights takes {one_pass * per_user:.1f} ns a user,"
-    )
-    print(f"and eight bytes of the cipher stream take {noise * per_user:.1f} ns.")
-
-
-def compare(peers, method, study, table, weights):
-    times = cpu_seconds(lambda: vb.estimate(study, vb.randomize(study, table, weights)).rows())
-    ours, first = min(times) / len(weights), times[0] / len(weights)
-    command = [peers, Path(__file__).with_name("peer_speed.py"), method, study.epsilon, *study.sizes]
-    peer = float(
-        subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=True).stdout
-    )
-    return f"{ours * 1e9:,.0f} | {peer * 1e9:,.0f} | {peer / ours:.1f}× | {peer / first:.1f}×"
+    if options.case:
+        try:
+            print(json.dumps(our_seconds(cases(options.users)[options.case])))
+        except vb.VeilbandError as error:
+            print(error, file=sys.stderr)
+            print("null")
+        return
+    header = ["case", "ours, ns a user", "peer, ns a user", "ratio", "ratio of our first run"]
+    header += [f"our time against {options.beside}"] if options.beside else []
+    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for name, keys in cases(options.users).items():
+        if re.search(options.only, name):
+            print(f"| {' | '.join(compare(name, keys, options))} |", flush=True)
+    show_floor(options.users)
 
 
 if __name__ == "__main__":

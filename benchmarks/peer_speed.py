@@ -1,6 +1,6 @@
 """Times a peer from true values to estimates. Runs in the peers' environment, and prints CPU seconds a user.
 
-Arguments: `direct` or `subset`, ε, then each attribute's number of categories.
+Arguments: `direct` or `subset`, the number of users, ε, then each attribute's number of categories.
 """
 
 import sys
@@ -23,7 +23,7 @@ def direct_encoding(epsilon, sizes):
         for server, size in zip(servers, sizes, strict=True):
             server.estimate_all(range(size), suppress_warnings=True)
 
-    return run, 200_000
+    return run
 
 
 def subset_selection(epsilon, sizes):
@@ -34,16 +34,16 @@ def subset_selection(epsilon, sizes):
     def run(rows):
         SS_Aggregator_MI([SS_Client(value, size, epsilon) for (value,) in rows], size, epsilon)
 
-    return run, 2_000_000 // max(size, 20)
+    return run
 
 
 def main():
     peer = {"direct": direct_encoding, "subset": subset_selection}[sys.argv[1]]
-    sizes = [int(size) for size in sys.argv[3:]]
-    run, users = peer(float(sys.argv[2]), sizes)
+    users, sizes = int(sys.argv[2]), [int(size) for size in sys.argv[4:]]
+    run = peer(float(sys.argv[3]), sizes)
     rows = np.random.default_rng(0).integers(0, sizes, (users, len(sizes))).tolist()
     times = []
-    for _ in range(REPEATS):
+    for _ in range(max(REPEATS, 50_000 // users)):
         start = time.process_time()
         run(rows)
         times.append(time.process_time() - start)
