@@ -15,7 +15,7 @@ from tests.helpers import run, shared
 from tests.tables.studies import GENDER, PULSE, STEPS, study_of
 from veilband import Study
 from veilband.errors import DataError
-from veilband.sources.tables import csv_file, workbook
+from veilband.sources.tables import sheet, workbook
 from veilband.sources.tables.codes import count_codes, iter_codes, table_codes
 
 STUDY = study_of(STEPS, GENDER, PULSE)
@@ -52,6 +52,7 @@ RESAVED = {
     "all quoted": "".join('"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()),
     "empty rows": CLEAN.replace("\n2", "\n\n  \n,,,\n2") + ",,,\n\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "totals": CLEAN + "Total:,20840,,131.75\n\nMEAN,6946.7,n/a,65.9\n",
     "no value spelled out": CLEAN.replace("3,,,", "3,NA,n/a,NaN").replace("male,\n", "male,#N/A\n"),
 }
 
@@ -69,11 +70,11 @@ def codes(table, study=STUDY):
 def book(folder, edit=None, **sheets):
     made = openpyxl.Workbook()
     for name, rows in sheets.items():
-        sheet = made.create_sheet(name)
+        last = made.create_sheet(name)
         for row in rows:
-            sheet.append(row)
+            last.append(row)
     if edit:
-        edit(sheet)
+        edit(last)
     made.save(folder / "cohort.xlsx")
     return folder / "cohort.xlsx"
 
@@ -97,7 +98,7 @@ def test_a_resaved_file_gives_the_same_codes(tmp_path, form):
         (CLEAN.replace("8200", "8.200"), r"'8.200' may mean 8.2 or 8200"),
         (GERMAN.replace("8200", "8,200"), r"'8,200' may mean 8.2 or 8200"),
         (GERMAN.replace("70,25", "70.25"), "line 5.*does not go with the decimal comma"),
-        (CLEAN + "Total,20840,,131.75\n", "line 6: 'Total' looks like a total"),
+        (CLEAN + "Sum,20840,male,131.75\n", "line 6: 'Sum' looks like a total"),
         (CLEAN + "Exported on Monday,,,\n", "line 6: .* looks like a total or a note"),
         (CLEAN + CLEAN, "line 6.*'steps' fits no"),
         (CLEAN.replace("gender", "sex"), "no column 'gender'"),
@@ -136,7 +137,7 @@ def test_a_path_that_is_no_file(tmp_path, name):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_blocks_of_a_long_file_agree_with_its_rows(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(sheet, "BATCH_CELLS", 60)
     random = np.random.default_rng(seed)
     oddities = ["\n", ",,,\n", '" ", ,,\n', '"a\n\nb",1,male,1\n', "5'10\",1,male,1\n", '9, "1",male,1,\n']
     lines, expected = [CLEAN.splitlines(keepends=True)[0]], []
@@ -155,7 +156,7 @@ def test_blocks_of_a_long_file_agree_with_its_rows(tmp_path, monkeypatch, seed):
 
 
 def test_files_stream_and_report_progress(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr(sheet, "BATCH_CELLS", 200)
     path, seen = saved(tmp_path, CLEAN + "5,1,male,1\n" * 999), []
     sizes = [len(batch[0]) for batch in iter_codes(STUDY, path, lambda *step: seen.append(step))]
     assert sum(sizes) == 1003
@@ -175,7 +176,7 @@ def test_a_workbook_with_notes_a_title_a_margin_and_numbers_as_text(tmp_path):
     rows = [
         [None, *row] for row in [[], ["Cohort"], *ROWS[:2], [], *ROWS[2:4], [4, "640", " Female", "70,25"]]
     ]
-    assert codes(book(tmp_path, notes=[["steps"], ["are daily"]], data=rows)) == CODES
+    assert codes(book(tmp_path, notes=[["steps"], ["are daily"]], data=[*rows, [None, "Total", 9]])) == CODES
 
 
 def test_merged_cells_hold_their_value_in_every_row(tmp_path):
@@ -189,7 +190,7 @@ def test_merged_cells_hold_their_value_in_every_row(tmp_path):
         ([5, "#DIV/0!"], r"row 5 \(line 6\), column 'steps': '#DIV/0!'"),
         ([5, "=B2+1"], "column 'steps': 'a formula without a result"),
         ([5, True], "True fits no"),
-        (["Total", 20840], "looks like a total"),
+        (["Total", 20840, "male"], "looks like a total"),
     ],
 )
 def test_a_workbook_cell_never_turns_into_missing(tmp_path, row, message):
@@ -249,8 +250,7 @@ def test_dicts_and_csv_files_need_no_data_frame_library(tmp_path):
 import sys
 sys.modules.update(dict.fromkeys(["pandas", "polars", "pyarrow", "python_calamine"]))
 from veilband import Study, VeilbandError
-from veilband.sources.tables import codes, csv_file
-csv_file.BLOCK_CHARACTERS = 100
+from veilband.sources.tables import codes
 study = Study.from_document({study_of(STEPS).to_document()!r})
 for table in ({{"steps": [1, None]}}, *sys.argv[1:]):
     try:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tests.tables.studies import GENDER, STEPS, study_of
 from veilband.errors import DataError
 from veilband.sources.tables import codes as codes_module
-from veilband.sources.tables.bands import Bands
+from veilband.sources.tables.bands import bands
 from veilband.sources.tables.codes import table_codes
 
 ATTRIBUTES = [
@@ -133,7 +133,6 @@ def test_narrow_and_wide_numbers_agree_with_the_rule(dtype, keys):
 
 @pytest.mark.parametrize("kind", ["text", "int"])
 def test_many_categories_over_many_blocks(monkeypatch, kind):
-    # This many keys share slots of the table that remembers them, and these blocks go by address.
     monkeypatch.setattr(codes_module, "BLOCK_ROWS", 2500)
     random = np.random.default_rng(1)
     numbers = random.choice(10**9, 1000, replace=False).tolist()
@@ -163,12 +162,14 @@ def test_bytes_left_under_an_arrow_null_are_no_value():
 
 
 @given(st.lists(st.floats(-1e299, 1e299) | st.floats(0, 1), min_size=1, max_size=40, unique=True).map(sorted))
-def test_bands_agree_with_bisection_beside_every_edge(edges):
+@pytest.mark.parametrize("more", [[], np.linspace(2e299, 3e299, 300).tolist()])
+def test_bands_agree_with_bisection_beside_every_edge(more, edges):
+    edges = edges + more
     numbers = np.concatenate(
         [edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf), [-1e308, 1e308]]
     )
-    assert Bands(edges)(numbers).tolist() == [bisect_right(edges, number) for number in numbers]
-    assert Bands(edges)(np.array([np.nan])).tolist() == [0]
+    assert bands(edges, numbers).tolist() == [bisect_right(edges, number) for number in numbers]
+    assert bands(edges, np.array([np.nan])).tolist() == [0]
 
 
 COLUMNS = {" Gender": ["male", None, None], 7: [1, 2, 3], "STEPS": [8200, None, 5]}
@@ -223,7 +224,7 @@ def test_text_that_a_library_left_with_decimal_commas():
         ({"steps": np.zeros((2, 2)), "gender": [None] * 2}, "must be a list or a flat array"),
         ({"steps": [1, 2], "gender": ["male"]}, "'steps' has 2 but 'gender' has 1"),
         (pd.DataFrame([[1, 2, "male"]], columns=["steps", "steps", "gender"]), "2 columns named"),
-        ({"steps": ["8,200"], "gender": ["male"]}, "may mean"),
+        ({"steps": ["8.200"], "gender": ["male"]}, "may mean"),
         ({"steps": np.array(["2027-01-01"], "M8[ns]"), "gender": ["male"]}, "fits no category"),
         (
             pl.LazyFrame({"steps": ["x"], "gender": ["male"]}).cast({"steps": pl.Int8}),

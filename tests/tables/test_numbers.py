@@ -1,7 +1,8 @@
 import pytest
 
 from veilband.errors import DataError
-from veilband.sources.numbers import decimal_marks, parse_number, readings
+from veilband.sources.numbers import decimal_marks, parse_number
+from veilband.study.spelling import readings
 
 
 @pytest.mark.parametrize(

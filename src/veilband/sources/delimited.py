@@ -51,9 +51,15 @@ def read_records(
 def read_rows(file: IO[bytes], source: str, names: Sequence[str] = ()) -> Iterator[Row]:
     """Every row that is not empty, titles and headers too. Expected column `names` settle the separator."""
     with open_text(file, source) as text:
-        lines = read_lines(text, source)
-        head = list(islice(lines, HEAD_ROWS))
-        yield from split_rows(chain(head, lines), find_separator(head, names), source)
+        yield from separate(text, source, names)[1]
+
+
+def separate(text: IO[str], source: str, names: Sequence[str]) -> tuple[str, Iterator[Row]]:
+    """The separator of a text, and its rows."""
+    lines = _lines(text, source)
+    head = list(islice(lines, HEAD_ROWS))
+    separator = find_separator(head, names)
+    return separator, split_rows(chain(head, lines), separator, source)
 
 
 @contextmanager
@@ -75,11 +81,11 @@ def open_text(file: IO[bytes], source: str) -> Iterator[IO[str]]:
         raise DataError(f'{source} is not UTF-8 or UTF-16 text{near}. Save it as "CSV UTF-8".') from None
 
 
-def read_lines(text: IO[str], source: str) -> Iterator[str]:
+def _lines(text: IO[str], source: str) -> Iterator[str]:
     while line := text.readline(LONGEST_LINE):
         if len(line) == LONGEST_LINE:
             raise DataError(f"{source} has a line of over {LONGEST_LINE:,} characters. Give a CSV file.")
-        yield line
+        yield "\n" if line.isspace() else line
 
 
 def find_separator(head: Sequence[str], names: Sequence[str]) -> str:
@@ -104,17 +110,16 @@ def find_separator(head: Sequence[str], names: Sequence[str]) -> str:
     return max(_SEPARATORS + _NO_SEPARATOR, key=fit)
 
 
-def split_rows(lines: Iterable[str], separator: str, source: str, first_line: int = 1) -> Iterator[Row]:
+def split_rows(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]:
     """Lines as rows. A lone "" is not an empty row: it is how a file of one column holds an empty cell."""
-    kept = (line if line.strip() else "\n" for line in lines)
-    reader = csv.reader(kept, delimiter=separator, skipinitialspace=True, strict=True)
-    line = first_line
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
     try:
         for cells in reader:
             filled = "".join(cells).strip() or (cells and separator == _NO_SEPARATOR)
             if filled and not (line == 1 and _DECLARED_SEPARATOR.fullmatch(separator.join(cells))):
                 yield Row(line, cells)
-            line = first_line + reader.line_num
+            line = reader.line_num + 1
     except csv.Error as error:
         raise DataError(
             f"{source}, line {line}: this is not valid CSV ({error}). Check that its quotes are closed."

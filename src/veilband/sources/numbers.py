@@ -1,37 +1,12 @@
-"""Numbers as people spell them: decimal points or commas, and marks between thousands."""
+"""The numbers in a column of text, whose cells show each other's decimal mark."""
 
-import math
-import re
 from collections.abc import Iterable
 
 from veilband.errors import DataError
+from veilband.study.spelling import ambiguous, readings
 from veilband.text import quoted
 
-
-def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
-    # Groups of two are the Indian way: 1,23,456.
-    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{thousands} '])((\d{{3}}(?P=gap))*|(\d\d(?P=gap))*)\d{{3}}"
-    return re.compile(rf"[+-]?(({grouped}|\d+)([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?", re.ASCII | re.I)
-
-
-_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
-
-# Full-width signs and digits, the minus sign, and the spaces and apostrophe that group thousands.
-_LOOKALIKES = {0xFEE0 + code: code for code in range(ord("+"), ord("9") + 1)} | str.maketrans(
-    "\u2212\u00a0\u2009\u202f\u2019", "-   '"
-)
-
-
-def readings(text: str) -> dict[str, float]:
-    """The finite number that a text spells, under each decimal mark that makes sense of it."""
-    text = text.strip().translate(_LOOKALIKES)
-    found = {}
-    for mark, spelling in _SPELLINGS.items():
-        if match := spelling.fullmatch(text):
-            digits = text.replace(match["gap"], "") if match["gap"] else text
-            if math.isfinite(number := float(digits.replace(mark, "."))):
-                found[mark] = number
-    return found
+__all__ = ["decimal_marks", "parse_number", "possible_numbers", "readings"]
 
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:
@@ -54,10 +29,3 @@ def parse_number(text: str, marks: set[str], *, whole: bool = False) -> float:
     if len(numbers) > 1 and not whole:
         raise ambiguous(text, numbers)
     return max(numbers, key=abs)
-
-
-def ambiguous(text: str, numbers: list[float]) -> DataError:
-    return DataError(
-        f"{quoted(text)} may mean {numbers[0]:g} or {numbers[1]:g}, and no other number settles which. "
-        "Save the column without marks between thousands, and with more or fewer than three decimals."
-    )

@@ -8,13 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilband.errors import DataError
-from veilband.sources.tables.bands import Bands
-from veilband.sources.tables.batch import Batch
-from veilband.sources.tables.coder import Coder
-from veilband.sources.tables.columns import column_codes, column_values, is_from
+from veilband.sources.tables.bands import bands
+from veilband.sources.tables.batch import Batch, Wanted
+from veilband.sources.tables.coder import Coder, Codes
+from veilband.sources.tables.columns import column_values, is_from
 from veilband.sources.tables.reader import read_batches
-from veilband.sources.tables.recall import Codes
-from veilband.sources.tables.spelling import Spelling
 from veilband.study import Study
 from veilband.text import quoted
 
@@ -32,14 +30,10 @@ def table_codes(study: Study, table: object) -> list[Codes]:
 
 def iter_codes(study: Study, table: object, progress: Progress | None = None) -> Iterator[list[Codes]]:
     """`table_codes` in batches, none empty. Files stream, and `progress` gets (done, total)."""
-    _keep_scratch_memory()
     coders: list[Coder] = []
     before = 0
-    for batch in read_batches(table, [attribute.column for attribute in study.attributes]):
-        coders = coders or [
-            Coder(attribute, Spelling(attribute, batch.decimal_mark, in_file=batch.place is not None))
-            for attribute in study.attributes
-        ]
+    for batch in read_batches(table, Wanted([attribute.column for attribute in study.attributes])):
+        coders = coders or [Coder(attribute, batch.decimal_mark) for attribute in study.attributes]
         if len(batch):
             columns = _unfilled(study, len(batch))
             for coder, codes in zip(coders, columns, strict=True):
@@ -59,12 +53,6 @@ def count_codes(study: Study, table: object, progress: Progress | None = None) -
     return counts
 
 
-def _keep_scratch_memory() -> None:
-    # Until it has freed a larger array, glibc gives each block's scratch arrays back to the system, and
-    # faulting them in again takes three times as long as the work. These pages are never touched.
-    np.empty(30 * 2**20, np.uint8)
-
-
 def _unfilled(study: Study, rows: int) -> list[Codes]:
     # One allocation gets huge pages sooner than many do, and page faults cost more than the coding.
     narrow = iter(np.empty((sum(size <= 256 for size in study.sizes), rows), np.uint8))
@@ -74,10 +62,10 @@ def _unfilled(study: Study, rows: int) -> list[Codes]:
 def _fill(codes: Codes, coder: Coder, batch: Batch, before: int) -> None:
     column = batch.columns[coder.attribute.column]
     for start in range(0, len(codes), BLOCK_ROWS):
-        codes[start : start + BLOCK_ROWS] = found = column_codes(coder, column[start : start + BLOCK_ROWS])
+        codes[start : start + BLOCK_ROWS] = found = coder(column[start : start + BLOCK_ROWS])
         if found.max() >= coder.misfit:
             at = start + int(np.argmax(found >= coder.misfit))
-            place = batch.place(at) if batch.place else f"index {at}"
+            place = f"line {batch.lines[at]}" if batch.lines else f"index {before + at}"
             name = quoted(coder.attribute.column)
             value = column_values(column[at : at + 1])[0]
             _refuse(f"{batch.source}, row {before + at + 1} ({place}), column {name}", coder.code, value)
@@ -88,7 +76,7 @@ def weight_levels(study: Study, weights: Any, rows: int) -> NDArray[np.uint8]:
     if isinstance(weights, str) or not hasattr(weights, "__len__") or getattr(weights, "ndim", 1) == 0:
         return np.full(rows, study.level_for(weights), np.uint8)
     values = _weight_array(weights, rows)
-    number_levels = Bands(_printed_edges(study.weight_edges, values.dtype))
+    edges = _printed_edges(study.weight_edges, values.dtype)
 
     @lru_cache(2**12)
     def text_level(weight: str) -> int:
@@ -102,7 +90,7 @@ def weight_levels(study: Study, weights: Any, rows: int) -> NDArray[np.uint8]:
         block, found = values[start : start + BLOCK_ROWS], levels[start : start + BLOCK_ROWS]
         if values.dtype.kind in "iuf":
             # Below the first edge, and for NaN, this wraps round to a level that is too high.
-            found[:] = number_levels(np.ascontiguousarray(block, np.float64)) - 1
+            found[:] = bands(edges, block) - 1
         else:
             found[:] = list(map(text_level, map(str, block.tolist())))
         if found.max() >= len(study.levels):

@@ -1,18 +1,23 @@
-"""The quickest way from each library's columns to a `Coder`. No library is imported that is not in use."""
+"""Each library's columns as numbers, or as distinct values. No library is imported that is not in use."""
 
 import sys
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilband.sources.tables.coder import Coder
-from veilband.sources.tables.recall import Codes, text_keys
-
 Column = Any
 """A list, or a flat array of NumPy, pandas, Polars or Arrow."""
+Factors = tuple[list[Any], NDArray[np.integer]]
+"""Some values, and for each row the index of its own. An index of -1 is the last value."""
 
-_LONGEST_KEY = 32
+_FEW_VALUES = 16
+_SMALL = 2048
+_NUMBER_TYPES = {int, float, type(None), np.int64, np.float64}
 
 
 def is_from(value: object, library: str, *classes: str) -> bool:
@@ -20,122 +25,139 @@ def is_from(value: object, library: str, *classes: str) -> bool:
     return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
 
 
-def column_codes(coder: Coder, column: Column) -> Codes:
-    if isinstance(column, list):
-        return coder.of_objects(column)
-    if is_from(column, "numpy.ma", "MaskedArray"):
-        return _masked_codes(coder, column.data, np.ma.getmaskarray(column))
-    if isinstance(column, np.ndarray):
-        return coder.of_array(column)
-    if is_from(column, "polars", "Series"):
-        return _polars_codes(coder, column)
-    if is_from(column, "pyarrow", "ChunkedArray"):
-        return _arrow_codes(coder, column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
-    if is_from(column, "pyarrow", "Array"):
-        return _arrow_codes(coder, column)
-    return _pandas_codes(coder, column)
-
-
 def column_values(column: Column) -> list[Any]:
     """A column as Python values."""
     if is_from(column, "pyarrow", "Array", "ChunkedArray"):
         return list(column.to_pylist())
-    return list(column.tolist() if is_from(column, "numpy.ma", "MaskedArray") else column)
+    # NumPy's `tolist` is quicker, but it would turn some dates into numbers.
+    plain = isinstance(column, np.ndarray) and column.dtype.kind in "biuU"
+    return list(column.tolist() if plain or is_from(column, "numpy.ma", "MaskedArray") else column)
 
 
-def _masked_codes(coder: Coder, values: NDArray[Any], absent: NDArray[np.bool_]) -> Codes:
-    # Arithmetic, because `np.where` branches, and gaps fall at random.
-    codes: Codes = coder.of_array(values) * ~absent + coder.of_list([None]) * absent
-    return codes
+def as_numbers(column: Column) -> NDArray[Any] | None:
+    """A column that holds nothing but numbers, with NaN in its gaps."""
+    if isinstance(column, list) or getattr(column, "dtype", None) is np.dtype(object):
+        values = column if isinstance(column, list) else column.tolist()
+        with suppress(OverflowError):
+            if type(values[0]) in _NUMBER_TYPES and set(map(type, values)) <= _NUMBER_TYPES:
+                return np.array(values, np.float64)
+    elif is_from(column, "polars", "Series"):
+        if column.dtype.is_float() or (column.dtype.is_integer() and "128" not in str(column.dtype)):
+            return np.asarray(column.to_numpy())
+    elif is_from(column, "pyarrow", "Array", "ChunkedArray"):
+        types = sys.modules["pyarrow"].types
+        if types.is_integer(column.type) or types.is_floating(column.type):
+            return np.asarray(column)
+    elif column.dtype.kind in "iuf":
+        if is_from(column, "numpy.ma", "MaskedArray"):
+            return np.asarray(column.astype(np.float64).filled(np.nan))
+        return column if isinstance(column, np.ndarray) else column.to_numpy(np.float64, na_value=np.nan)
+    return None
 
 
-def _indexed_codes(coder: Coder, values: list[Any], indices: NDArray[np.integer]) -> Codes:
-    """Rows that point into a list of values, or at -1 for no value."""
-    return coder.of_list([*values, None]).take(indices)
+def factorise(column: Column) -> Factors:
+    """A column that is not empty, by its own library's means."""
+    if isinstance(column, list):
+        return _list_factors(column)
+    if is_from(column, "numpy.ma", "MaskedArray"):
+        values, indices = factorise(column.data)
+        return [*values, None], np.where(np.ma.getmaskarray(column), len(values), indices.astype(np.intp))
+    if isinstance(column, np.ndarray):
+        return _numpy_factors(column)
+    if is_from(column, "polars", "Series"):
+        return _polars_factors(column)
+    if is_from(column, "pyarrow", "Array", "ChunkedArray"):
+        return _arrow_factors(column)
+    return _pandas_factors(column)
 
 
-def _pandas_codes(coder: Coder, array: Any) -> Codes:
-    if is_from(array, "pandas", "Categorical"):
-        return _indexed_codes(coder, array.categories.tolist(), array.codes)
-    if array.dtype.kind in "iuf" and coder.numeric:
-        return coder.of_array(array.to_numpy(np.float64, na_value=np.nan))
-    return coder.of_array(np.asarray(array, object))
+def _list_factors(values: list[Any]) -> Factors:
+    # A dict takes True, 1 and 1.0 for one key, so it serves only one type beside text.
+    if len(set(map(type, values)) - {str, type(None)}) <= 1:
+        with suppress(TypeError):
+            index: dict[object, int] = defaultdict(count().__next__)
+            indices = np.fromiter(map(index.__getitem__, values), np.intp, len(values))
+            return list(index), indices
+    return values, np.arange(len(values))
 
 
-def _polars_codes(coder: Coder, series: Any) -> Codes:
+def _numpy_factors(array: NDArray[Any]) -> Factors:
+    kind = array.dtype.kind
+    if kind in "iu" and array.dtype.isnative and np.can_cast(array.dtype, np.int64):
+        # Small whole numbers are their own indices. Seen as unsigned, a negative number is a huge one.
+        indices = array.astype(np.int64, copy=False)
+        if (top := int(indices.view(np.uint64).max())) < min(len(array), _SMALL):
+            return list(range(top + 1)), indices
+    if (
+        kind == "O"
+        and (pandas := sys.modules.get("pandas"))
+        and pandas.api.types.infer_dtype(array) == "string"
+    ):
+        return _pandas_factors(array)
+    if kind not in "biufU":
+        return _list_factors(array.tolist() if kind in "OT" else list(array))
+    # Values are compared part by part: a text by its letters, and a number by its bits, since NaN != NaN.
+    width = 4 if kind == "U" or array.itemsize > 8 else array.itemsize
+    parts = np.ascontiguousarray(array).view(f"u{width}").reshape(len(array), -1)
+    parts = np.ascontiguousarray(parts.astype(np.min_scalar_type(parts.max()), copy=False).T)
+    if found := _few_values(len(array), lambda row: (parts != parts[:, row, None]).any(axis=0)):
+        return column_values(array[found[0]]), found[1]
+    distinct, indices = np.unique(array, return_inverse=True)
+    return column_values(distinct), indices
+
+
+def _few_values(rows: int, differs_from: Callable[[int], NDArray[np.bool_]]) -> Factors | None:
+    """Each value's first row, and each row's index. For few values, a compare for each beats sorting."""
+    firsts, indices, unmatched = [0], np.zeros(rows, np.uint8), np.ones(rows, np.bool_)
+    while len(firsts) <= _FEW_VALUES:
+        unmatched &= differs_from(firsts[-1])
+        if not unmatched.any():
+            return firsts, indices
+        indices += unmatched.view(np.uint8)
+        firsts.append(int(unmatched.argmax()))
+    return None
+
+
+def _pandas_factors(array: Any) -> Factors:
+    import pandas as pd
+
+    indices, values = (array.codes, array.categories) if hasattr(array, "codes") else pd.factorize(array)
+    return [*values, None], indices
+
+
+def _polars_factors(series: Any) -> Factors:
     import polars as pl
 
-    def pick(rows: NDArray[np.intp]) -> list[Any]:
-        return list(series.gather(rows).to_list())
-
-    kind = series.dtype
-    if kind in (pl.Categorical, pl.Enum, pl.Boolean):
-        numbers = series.to_physical().cast(pl.UInt64).fill_null(2**32)
-        return coder.of_keys("physical", [numbers.to_numpy()], pick)
-    if kind == pl.String:
-        # Two texts share a 64-bit hash far more rarely than memory fails.
-        return coder.of_keys("hash", [series.hash().to_numpy()], pick)
-    if kind.is_float() or (kind.is_integer() and "128" not in str(kind)):
-        if not series.has_nulls():
-            return coder.of_array(series.to_numpy())
-        if coder.numeric:
-            return coder.of_array(series.cast(pl.Float64).fill_null(np.nan).to_numpy())
-    return coder.of_objects(series.to_list())
+    if series.dtype.is_integer() and not series.has_nulls() and (numbers := as_numbers(series)) is not None:
+        return _numpy_factors(numbers)
+    if not (series.dtype.is_numeric() or series.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)):
+        return _list_factors(series.to_list())
+    if found := _few_values(len(series), lambda row: series.ne_missing(series.slice(row, 1)).to_numpy()):
+        return series.gather(found[0]).to_list(), found[1]
+    values = series.unique(maintain_order=True)
+    return values.to_list(), series.replace_strict(values, pl.Series(range(len(values)))).to_numpy()
 
 
-def _arrow_codes(coder: Coder, array: Any) -> Codes:
+def _arrow_factors(array: Any) -> Factors:
     import pyarrow as pa
 
-    if pa.types.is_string_view(array.type):
-        array = array.cast(pa.large_string())
-    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
-        return _arrow_text_codes(coder, array)
-    if pa.types.is_dictionary(array.type):
-        indices = _arrow_numbers(array.indices).astype(np.intp)
-        if array.indices.null_count:
-            indices = (indices + 1) * _arrow_bits(array.indices, 0) - 1
-        return _indexed_codes(coder, array.dictionary.to_pylist(), indices)
-    if pa.types.is_boolean(array.type):
-        values = _arrow_bits(array, 1)
-    elif pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
-        values = _arrow_numbers(array)
-    else:
-        return coder.of_objects(array.to_pylist())
-    return (
-        _masked_codes(coder, values, ~_arrow_bits(array, 0)) if array.null_count else coder.of_array(values)
-    )
-
-
-def _arrow_text_codes(coder: Coder, array: Any) -> Codes:
-    import pyarrow as pa
-
-    def pick(rows: NDArray[np.intp]) -> list[Any]:
-        indices = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows.astype(np.int64))])
-        return list(array.take(indices).to_pylist())
-
-    _, offsets, text = array.buffers()
-    offset_type = np.int32 if pa.types.is_string(array.type) else np.int64
-    bounds = np.frombuffer(offsets, offset_type, array.offset + len(array) + 1)[array.offset :]
-    starts = np.subtract(bounds, bounds[0], dtype=np.intp)
-    lengths = np.diff(starts)
-    if coder.attribute.edges or lengths.max() > _LONGEST_KEY:
-        return _arrow_codes(coder, array.dictionary_encode())
-    if array.null_count:
-        # No value is coded like the empty text, but Arrow may keep old bytes under it.
-        lengths *= _arrow_bits(array, 0)
-    keys = text_keys(np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]], starts[:-1], lengths)
-    return coder.of_keys("utf-8", keys, pick)
-
-
-def _arrow_numbers(array: Any) -> NDArray[Any]:
-    """The stored numbers, whatever lies under a null. Arrow's own conversions would import pandas."""
-    kind = {"i": "i", "u": "u"}.get(str(array.type)[0], "f")
-    stored = np.frombuffer(array.buffers()[1], f"{kind}{array.type.byte_width}", array.offset + len(array))
-    return stored[array.offset :]
-
-
-def _arrow_bits(array: Any, buffer: int) -> NDArray[np.bool_]:
-    """Buffer 0 says which rows have a value, and buffer 1 of a boolean array which are true."""
-    first, skipped = divmod(array.offset, 8)
-    packed = np.frombuffer(array.buffers()[buffer], np.uint8)[first:]
-    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(np.bool_)
+    if isinstance(array, pa.ChunkedArray):
+        if array.num_chunks > 1 and pa.types.is_dictionary(array.type):
+            # Arrow cannot join every kind of dictionary, so the chunks' values are listed in turn.
+            values: list[Any] = []
+            indices = []
+            for own_values, own_indices in (_arrow_factors(chunk) for chunk in array.chunks if len(chunk)):
+                indices.append(own_indices.astype(np.intp) + len(values))
+                values += own_values
+            return values, np.concatenate(indices)
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if pa.types.is_integer(array.type) and not array.null_count:
+        return _numpy_factors(array.to_numpy())
+    try:
+        encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+    except pa.ArrowNotImplementedError:
+        return _list_factors(array.to_pylist())
+    values, pointers = encoded.dictionary.to_pylist(), encoded.indices
+    if pointers.null_count or pointers.type == pa.uint64():
+        pointers = pointers.cast(pa.int64()).fill_null(len(values))
+    return [*values, None], pointers.to_numpy()

@@ -8,6 +8,7 @@ import numpy as np
 
 from veilband.errors import DataError, StudyError
 from veilband.sources.numbers import decimal_marks, possible_numbers
+from veilband.sources.tables.batch import Wanted
 from veilband.sources.tables.codes import Progress
 from veilband.sources.tables.columns import Column, column_values
 from veilband.sources.tables.reader import read_batches
@@ -29,6 +30,7 @@ _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|uuid|name|surname|e-?mail|phone|address|zip|postcode)$|^(participant|subject|index)$)"
     r"|[a-z](Id|ID|Name)$"
 )
+_UNNAMED = re.compile(r"\(column \d+\)$")
 _DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|\d{1,2}:\d\d|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}")
 
 
@@ -60,7 +62,7 @@ class _Seen:
 
 def draft_study(table: object, today: date, progress: Progress | None = None) -> Draft:
     columns: dict[str, _Seen] = {}
-    for batch in read_batches(table):
+    for batch in read_batches(table, Wanted(others=True)):
         for column, values in batch.columns.items():
             columns.setdefault(column, _Seen()).add(values)
         if progress:
@@ -88,6 +90,8 @@ def _attribute(column: str, seen: _Seen) -> dict[str, object] | str:
     """The keys of a column's attribute, or the reason why it has none."""
     if not seen.sample:
         return "it has no values"
+    if _UNNAMED.search(column):
+        return "it has no name of its own"
     if _IDENTIFIER.search(column):
         return "it seems to identify people"
     if any(_DATE_OR_TIME.match(key) for key in seen.distinct):

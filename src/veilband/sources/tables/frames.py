@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from veilband.errors import DataError, needs_extra
-from veilband.sources.tables.batch import Batch, choose_columns
+from veilband.sources.tables.batch import Batch, Wanted
 from veilband.sources.tables.columns import Column, is_from
 from veilband.text import quoted
 
 _SOURCE = "The table"
 
 
-def frame_batches(table: Any, names: Sequence[str]) -> Iterator[Batch]:
+def frame_batches(table: Any, wanted: Wanted) -> Iterator[Batch]:
     if is_from(table, "polars", "LazyFrame"):
-        table = _collected(table, names)
+        table = _collected(table, wanted)
     header, column_at = _header(table)
-    positions = choose_columns(header, _SOURCE, names)
+    positions = wanted.positions(header, _SOURCE)
     columns = {name: _flat(column_at(position), name) for name, position in positions.items()}
     lengths = {len(column): name for name, column in columns.items()}
     if len(lengths) > 1:
@@ -29,11 +29,11 @@ def frame_batches(table: Any, names: Sequence[str]) -> Iterator[Batch]:
     yield Batch(_SOURCE, columns, rows, rows)
 
 
-def _collected(query: Any, names: Sequence[str]) -> Any:
+def _collected(query: Any, wanted: Wanted) -> Any:
     import polars as pl
 
     try:
-        positions = choose_columns(query.collect_schema().names(), _SOURCE, names)
+        positions = wanted.positions(query.collect_schema().names(), _SOURCE)
         return query.select(pl.nth(sorted(set(positions.values())))).collect()
     except pl.exceptions.PolarsError as error:
         raise DataError(f"Polars cannot compute the table. Correct its query: {error}") from None

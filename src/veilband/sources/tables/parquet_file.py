@@ -1,30 +1,31 @@
 """Parquet files, a batch at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from veilband.errors import DataError
-from veilband.sources.tables.batch import Batch, choose_columns
+from veilband.sources.tables.batch import Batch, Wanted
 
 _BATCH_ROWS = 2**17
 
 
-def parquet_batches(file: IO[bytes], source: str, names: Sequence[str]) -> Iterator[Batch]:
+def parquet_batches(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Batch]:
     try:
         metadata = pq.read_metadata(file)
         schema = metadata.schema.to_arrow_schema()
-        fields = {name: schema[at] for name, at in choose_columns(schema.names, source, names).items()}
+        fields = {name: schema[at] for name, at in wanted.positions(schema.names, source).items()}
         texts = [field.name for field in fields.values() if field.type in (pa.string(), pa.large_string())]
         # Buffered reads keep memory flat even when the whole file is one row group.
         reader = pq.ParquetFile(
             file, metadata=metadata, read_dictionary=texts, buffer_size=2**20, pre_buffer=False
         )
-        wanted = list({field.name for field in fields.values()})
+        columns = list({field.name for field in fields.values()})
         done = 0
-        for rows in reader.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False):
+        batches = reader.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
+        for rows in batches if metadata.num_rows else [schema.empty_table()]:
             rows.validate(full=True)
             done += len(rows)
             yield Batch(

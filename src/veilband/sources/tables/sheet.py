@@ -1,40 +1,90 @@
-"""What CSV files and workbooks share: people edit them, and so add totals and spell numbers their way."""
+"""What CSV files and workbooks share: people edit them, and so add titles, totals and notes."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
 
 from veilband.errors import DataError
-from veilband.sources.delimited import Row
+from veilband.sources.delimited import HEAD_ROWS, Row, find_columns, find_header, fitted, is_total
 from veilband.sources.numbers import decimal_marks
-from veilband.study.attribute import match_key
+from veilband.sources.tables.batch import Batch, Wanted
+from veilband.study.attribute import NO_VALUE, match_key
 from veilband.text import quoted
 
-TAIL_ROWS = 5
+BATCH_CELLS = 2**17
 
-_SUMMARIES = frozenset(
-    {"total", "totals", "totale", "totaal", "subtotal", "grand total", "sum", "summe", "summa", "gesamt"}
-    | {"average", "mean", "median", "mittelwert", "moyenne", "promedio", "合计", "合計", "итого"}
-)
-
-
-def refuse_footer(head: Sequence[Row], tail: Sequence[Row], used: Collection[int], source: str) -> None:
-    """Refuse totals or a note below the data, which would otherwise count as a wearer."""
-    for row in tail:
-        filled = [at for at, cell in enumerate(row.cells) if cell.strip()]
-        if not filled or filled[0] in used:
-            continue
-        label = row.cells[filled[0]].strip()
-        above = [other.cells[filled[0] :][:1] for other in head if other.line < row.line]
-        labels = [cells[0].strip() for cells in above if cells]
-        total = match_key(label).rstrip(": ") in _SUMMARIES and label not in labels
-        note = len(filled) == 1 and " " in label and not any(" " in other for other in labels)
-        if labels and (total or note):
-            raise DataError(
-                f"{source}, line {row.line}: {quoted(label)} looks like a total or a note, not a wearer. "
-                "Remove the rows below the data."
-            )
+_FOOTER_ROWS = 5
+# Below its header Qualtrics writes the questions, and in a CSV file then their import IDs.
+_QUALTRICS_QUESTIONS = {("startdate", "start date"), ("responseid", "response id")}
+_QUALTRICS_IDS = '{"ImportId":'
 
 
-def decimal_mark(cells: Iterable[object], usual: str | None) -> str | None:
-    """The one mark that these cells give away, or the usual one if they show none."""
+def sheet_batches(
+    rows: Iterator[Row],
+    source: str,
+    wanted: Wanted,
+    usual_mark: str | None,
+    progress: Callable[[], tuple[int, int | None]],
+) -> Iterator[Batch]:
+    """The wearers among a sheet's rows. A workbook's cells may be numbers, dates or None."""
+    pending = list(islice(rows, HEAD_ROWS))
+    head = list(map(as_text, pending))
+    header = find_header(head, source, wanted.names)
+    start = head.index(header) + 1
+    start += _extra_headers(header, head[start : start + 2])
+    head, pending = head[start:], pending[start:]
+    positions = wanted.positions(header.cells, source)
+    used = find_columns(header.cells, source, wanted.names).values()
+    cells = (cell for row in pending for at, cell in enumerate(row.cells) if at in positions.values())
     marks = decimal_marks(cell for cell in cells if isinstance(cell, str))
-    return None if len(marks) > 1 else next(iter(marks), usual)
+    mark = None if len(marks) > 1 else next(iter(marks), usual_mark)
+
+    def batch(rows: list[Row]) -> Batch:
+        width = len(header.cells)
+        grid = [row.cells if len(row.cells) == width else fitted(row, header, source) for row in rows]
+        columns = {name: [cells[at] for cells in grid] for name, at in positions.items()}
+        return Batch(source, columns, *progress(), [row.line for row in rows], mark)
+
+    while more := list(islice(rows, max(BATCH_CELLS // len(header.cells), _FOOTER_ROWS))):
+        pending += more
+        yield batch(pending[:-_FOOTER_ROWS])
+        del pending[:-_FOOTER_ROWS]
+    last = [row for row in pending[-_FOOTER_ROWS:] if _is_wearer(as_text(row), head, used, source)]
+    yield batch(pending[:-_FOOTER_ROWS] + last)
+
+
+def as_text(row: Row) -> Row:
+    return Row(row.line, list(map(cell_text, row.cells)))
+
+
+def cell_text(cell: object) -> str:
+    # A workbook holds 2027 as a float.
+    text = "" if cell is None else str(cell).strip()
+    return text.removesuffix(".0") if isinstance(cell, float) else text
+
+
+def _extra_headers(header: Row, below: Sequence[Row]) -> int:
+    """How many of the rows below the header still belong to it."""
+    for count, row in enumerate(below, 1):
+        if any(cell.startswith(_QUALTRICS_IDS) for cell in row.cells):
+            return count
+    pairs = zip(map(match_key, header.cells), map(match_key, below[0].cells if below else ()), strict=False)
+    return int(not _QUALTRICS_QUESTIONS.isdisjoint(pairs))
+
+
+def _is_wearer(row: Row, head: Sequence[Row], used: Collection[int], source: str) -> bool:
+    """Whether one of the last rows is a wearer and not a total. One that could be either is refused."""
+    at = next((at for at, cell in enumerate(row.cells) if cell), None)
+    if at is None or at in used:
+        return True
+    label, rest = row.cells[at], [cell for cell in row.cells[at + 1 :] if cell]
+    above = [other.cells[at] for other in head if other.line < row.line and at < len(other.cells)]
+    if not above or label in above:
+        return True
+    has_words = any(any(map(str.isalpha, cell)) and match_key(cell) not in NO_VALUE for cell in rest)
+    is_note = len(head[0].cells) > 1 and not rest and " " in label and " " not in "".join(above)
+    if has_words if is_total(label) else is_note:
+        raise DataError(
+            f"{source}, line {row.line}: {quoted(label)} looks like a total or a note, not a wearer. "
+            "Remove the rows below the data."
+        )
+    return not is_total(label)
