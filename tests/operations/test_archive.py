@@ -18,8 +18,9 @@ from tests.deployment import DATABASES, deployed
 from tests.helpers import make_study
 from tests.operations.stock import noisy_reports, stock
 from veilband.cli.collector import collector
-from veilband.collector import archive, holdings, shuffle
+from veilband.collector import archive, rounds, shuffle
 from veilband.collector.report_files import ReportFile
+from veilband.collector.studies import stored_studies
 from veilband.errors import VeilbandError
 from veilband.service.database import Database
 from veilband.service.settings import LONGEST_KEY_LIFETIME
@@ -36,7 +37,7 @@ FORMAT_1 = Path(__file__).parent / "format-1.parquet"
 @pytest.fixture(autouse=True)
 def small_steps(monkeypatch):
     """Small parts, piles and deletes, so that small rounds cross their edges."""
-    monkeypatch.setattr(holdings, "_PART_ROWS", 128)
+    monkeypatch.setattr(rounds, "_PART_ROWS", 128)
     monkeypatch.setattr(shuffle, "_PILE_ROWS", 256)
     monkeypatch.setattr(archive, "_ROWS_PER_DELETE", 100)
 
@@ -203,10 +204,9 @@ def test_no_round_is_pruned_while_a_ticket_for_it_can_live(site):
         last_use = roster.registry.named("test").windows[0][1] + LONGEST_KEY_LIFETIME
     last_day = datetime.fromtimestamp(last_use, UTC).date()
     with Database(site.folders["collector"]) as database:
-        held = holdings.Holdings.of(database, site.path)
-        assert not archive.prunable(held, last_day)
-        assert [one.number for one in archive.prunable(held, last_day + timedelta(1))] == [0]
-        assert len(archive.prunable(held, date.max)) == len(COUNTS)
+        held = rounds.stored_rounds(database, site.path, stored_studies(database))
+        for day, numbers in ((last_day, []), (last_day + timedelta(1), [0]), (date.max, list(COUNTS))):
+            assert [one.number for one in held if archive.prunable(one, day)] == numbers
 
 
 @sqlite_only

@@ -13,8 +13,9 @@ from veilband.cli.output import PATH, example, format_option, note, progress, sh
 from veilband.errors import needs_extra
 
 if TYPE_CHECKING:
-    from veilband.collector.holdings import Holdings, Round
     from veilband.collector.recount import Advance
+    from veilband.collector.rounds import StoredRound
+    from veilband.collector.studies import StoredStudy
 
 _folder = click.argument("folder", metavar="DIR", type=PATH)
 _study = click.option("--study", metavar="NAME", help="Only this study. [default: all]")
@@ -56,25 +57,24 @@ def recount(
     Reads the database and the archive, and changes nothing without --repair. Exits with 1 if a round's
     tally does not agree with its reports.
     """
-    with _holdings(folder, archive, study) as holdings:
+    with _opened(folder, archive, study) as (_, rounds):
         from veilband.collector import recount as counting
 
-        rounds = holdings.rounds()
         with counting.dask_counter(dask) if dask else nullcontext(counting.count_here) as counter:
-            with _counting("Recounting", holdings, rounds) as advance:
-                findings = counting.recount(holdings, rounds, counter, advance)
+            with _counting("Recounting", rounds) as advance:
+                checks = counting.recount(rounds, counter, advance)
             for at, one in enumerate(rounds):
-                if repairing and findings[at].result == "differs":
-                    with _counting("Repairing", holdings, [one]) as advance:
-                        findings[at] = counting.repair(holdings, one, counter, advance)
-    results, total = {one.result for one in findings}, sum(one.reports for one in findings)
+                if repairing and checks[at].result == "differs":
+                    with _counting("Repairing", [one]) as advance:
+                        checks[at] = counting.repair(one, counter, advance)
+    results, total = {one.result for one in checks}, sum(one.reports for one in checks)
     agree = results <= {"agrees", "repaired"}
-    document = {"agree": agree, "reports": total, "rounds": findings}
+    document = {"agree": agree, "reports": total, "rounds": checks}
     columns = ["study", "round", "source", "reports", "tallied", "result"]
-    show(output_format, document, [vars(one) for one in findings], columns)
-    for one, finding in zip(rounds, findings, strict=True):
-        if finding.damage:
-            note(f"In {one}: {finding.damage}")
+    show(output_format, document, [vars(one) for one in checks], columns)
+    for one, check in zip(rounds, checks, strict=True):
+        if check.damage:
+            note(f"In {one}: {check.damage}")
     if "differs" in results:
         note("Some tallies differ from their reports. If no report was lost, run this again with --repair.")
     if not agree:
@@ -98,12 +98,11 @@ def export(folder: Path, output: Path, study: str | None, archive: Path | None) 
     The file holds each study's plan, so it alone gives the estimates. It holds no slot, and each round's
     reports are in random order.
     """
-    with _holdings(folder, archive, study) as holdings:
+    with _opened(folder, archive, study) as (studies, rounds):
         from veilband.collector import archive as archiving
 
-        rounds = holdings.rounds()
-        with _counting("Exporting", holdings, rounds) as advance:
-            count = archiving.export(holdings, rounds, output, advance)
+        with _counting("Exporting", rounds) as advance:
+            count = archiving.export([each.plan for each in studies], rounds, output, advance)
     note(f"Exported the noisy reports ({count:,}).")
     click.echo(output.absolute())
 
@@ -126,37 +125,45 @@ def prune(folder: Path, study: str | None, archive: Path | None, dry_run: bool, 
     from datetime import UTC, datetime
 
     rows: list[dict[str, object]] = []
-    with _holdings(folder, archive, study) as holdings:
+    with _opened(folder, archive, study) as (_, rounds):
         from veilband.collector import archive as archiving
 
-        rounds = archiving.prunable(holdings, datetime.now(UTC).date())
-        with _counting("Pruning", holdings, rounds) as advance:
+        rounds = [one for one in rounds if archiving.prunable(one, datetime.now(UTC).date())]
+        with _counting("Pruning", rounds) as advance:
             for one in rounds:
-                file = None if dry_run else str(archiving.prune(holdings, one, advance))
-                name, count = one.study.plan.study.name, holdings.tallied([one])
+                file = None if dry_run else str(archiving.prune(one, advance))
+                name, count = one.study.plan.study.name, one.tallied()
                 rows.append({"study": name, "round": one.number, "reports": count, "file": file})
     show(output_format, {"rounds": rows}, rows, ["study", "round", "reports", "file"])
     if not rounds:
         note("No closed round has reports in the database.")
     elif not dry_run:
-        note(f"Back up {holdings.archive}: it now holds the only copy of these reports.")
+        note(f"Back up {rounds[0].archive}: it now holds the only copy of these reports.")
 
 
 @contextmanager
-def _holdings(folder: Path, archive: Path | None, study: str | None) -> Iterator[Holdings]:
+def _opened(
+    folder: Path, archive: Path | None, name: str | None
+) -> Iterator[tuple[list[StoredStudy], list[StoredRound]]]:
+    """The study of that name, or else all, with their rounds."""
     with needs_extra("server"):
-        from veilband.collector.holdings import Holdings
+        from veilband.collector.rounds import stored_rounds
+        from veilband.collector.studies import stored_studies
         from veilband.service.database import Database
         from veilband.service.settings import Folder
+        from veilband.study.lookup import find_study
 
     own = Folder.open(folder, "collector")
     with Database(own) as database:
-        yield Holdings.of(database, archive or own.path / "archive", study)
+        studies = stored_studies(database)
+        if name is not None:
+            studies = [find_study(studies, name, lambda study: [study.plan.study.name], "The collector")]
+        yield studies, stored_rounds(database, (archive or own.path / "archive").absolute(), studies)
 
 
 @contextmanager
-def _counting(label: str, holdings: Holdings, rounds: list[Round]) -> Iterator[Advance]:
-    done, total = 0, holdings.tallied(rounds)
+def _counting(label: str, rounds: list[StoredRound]) -> Iterator[Advance]:
+    done, total = 0, sum(one.tallied() for one in rounds)
 
     def advance(count: int) -> None:
         nonlocal done

@@ -3,7 +3,7 @@
 from functools import cache, partial
 
 from veilband.collector.store import read_tally
-from veilband.collector.studies import Stored
+from veilband.collector.studies import StoredStudy
 from veilband.errors import DataError
 from veilband.protocol.problems import BAD_QUERY, Refused
 from veilband.protocol.queries import Query, select
@@ -13,7 +13,7 @@ from veilband.stats.estimator import estimate_tally
 from veilband.stats.tally import Tally
 
 
-def answer_query(database: Database, stored: Stored, query: Query) -> Answer:
+def answer_query(database: Database, stored: StoredStudy, query: Query) -> Answer:
     study = stored.plan.study
     try:
         selection = select(query, study)

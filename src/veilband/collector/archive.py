@@ -7,15 +7,16 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from veilband.collector.holdings import Holdings, Round, kept_tally, sha256_of, stored_reports
 from veilband.collector.recount import Advance
 from veilband.collector.report_files import Block, ReportFile, write_blocks
+from veilband.collector.rounds import StoredRound, kept_tally, sha256_of, stored_reports
 from veilband.collector.schema import archives, reports
 from veilband.collector.shuffle import shuffled
 from veilband.collector.store import close_round
 from veilband.errors import ReportError, VeilbandError
 from veilband.files import SCRATCH_SUFFIX, publish, scratch_beside, sync_folder
 from veilband.privacy.entropy import Bytes
+from veilband.privacy.plan import Plan
 from veilband.privacy.reports import sift
 from veilband.service.database import Database
 
@@ -24,17 +25,19 @@ _SETTLING = timedelta(days=3)
 _ROWS_PER_DELETE = 20_000
 
 
-def export(holdings: Holdings, rounds: list[Round], path: Path, advance: Advance) -> int:
+def export(plans: list[Plan], rounds: list[StoredRound], path: Path, advance: Advance) -> int:
     """Write these rounds' reports, archived or not, to one file. Says how many."""
-    if path.suffix.lower() != ".parquet" or path.resolve().parent == holdings.archive.resolve():
+    if path.suffix.lower() != ".parquet" or path.resolve().parent in {
+        one.archive.resolve() for one in rounds
+    }:
         raise VeilbandError(f"Cannot export to {path}. Name a .parquet file outside the archive's folder.")
     if not path.parent.is_dir():
         raise VeilbandError(f"There is no folder {path.parent}. Make it, or export to another.")
 
     def blocks() -> Iterator[Block]:
         for one in rounds:
-            with holdings.database.reading() as connection:
-                if file := holdings.archived(connection, one):
+            with one.database.reading() as connection:
+                if file := one.archived(connection):
                     for block in file:
                         advance(len(block.encoded))
                         yield block
@@ -42,45 +45,40 @@ def export(holdings: Holdings, rounds: list[Round], path: Path, advance: Advance
                     yield from _stored_blocks(connection, one, path.parent, advance)
 
     with scratch_beside(path) as scratch:
-        count = write_blocks(scratch, [study.plan for study in holdings.studies], blocks())
+        count = write_blocks(scratch, plans, blocks())
         publish(scratch, path)
     return count
 
 
-def prunable(holdings: Holdings, today: date) -> list[Round]:
-    """The rounds that no ticket can reach any more, and whose reports are still in the database."""
-    rounds = holdings.rounds()
-    with holdings.database.reading() as connection:
-        return [
-            one
-            for one in rounds
-            if (calendar := one.study.plan.study.rounds)
-            and calendar.closing_day(one.number) + _SETTLING <= today
-            and connection.scalar(sa.select(sa.exists().where(one.rows_in(reports))))
-        ]
+def prunable(one: StoredRound, today: date) -> bool:
+    """Whether no ticket can reach the round any more, and its reports are still in the database."""
+    calendar = one.study.plan.study.rounds
+    with one.database.reading() as connection:
+        stored = connection.scalar(sa.select(sa.exists().where(one.rows_in(reports))))
+    return bool(stored and calendar and calendar.closing_day(one.number) + _SETTLING <= today)
 
 
-def prune(holdings: Holdings, one: Round, advance: Advance) -> Path:
+def prune(one: StoredRound, advance: Advance) -> Path:
     """Move a round's reports to the archive. After a crash at any step, another call finishes the work."""
-    close_round(holdings.database, one.study, one.number)
-    with holdings.database.reading() as connection:
-        recorded = holdings.archived(connection, one)
-        path = recorded.path if recorded else _write_archive(holdings, connection, one, advance)
+    close_round(one.database, one.study, one.number)
+    with one.database.reading() as connection:
+        recorded = one.archived(connection)
+        path = recorded.path if recorded else _write_archive(connection, one, advance)
     sha256 = sha256_of(path)
-    with holdings.database.writing() as connection:
+    with one.database.writing() as connection:
         unset = one.rows_in(archives) & archives.c.file.is_(None)
         connection.execute(archives.update().where(unset).values(file=path.name, sha256=sha256))
     # Nothing is deleted but on the word of the very file that the database names.
-    with holdings.database.reading() as connection:
-        recorded = holdings.archived(connection, one)
+    with one.database.reading() as connection:
+        recorded = one.archived(connection)
         if recorded is None or not _agrees(connection, one, recorded):
             raise _disagreement(one)
-    _delete_reports(holdings.database, one)
+    _delete_reports(one.database, one)
     return recorded.path
 
 
-def _write_archive(holdings: Holdings, connection: sa.Connection, one: Round, advance: Advance) -> Path:
-    folder, stem = holdings.archive, f"{one.study.pin.hex()[:16]}-round-{one.number:04}"
+def _write_archive(connection: sa.Connection, one: StoredRound, advance: Advance) -> Path:
+    folder, stem = one.archive, f"{one.study.pin.hex()[:16]}-round-{one.number:04}"
     folder.mkdir(mode=0o700, exist_ok=True)
     sync_folder(folder.parent)
     for leftover in folder.glob(f".{stem}.*{SCRATCH_SUFFIX}"):
@@ -98,7 +96,9 @@ def _write_archive(holdings: Holdings, connection: sa.Connection, one: Round, ad
     return path
 
 
-def _stored_blocks(connection: sa.Connection, one: Round, scratch: Path, advance: Advance) -> Iterator[Block]:
+def _stored_blocks(
+    connection: sa.Connection, one: StoredRound, scratch: Path, advance: Advance
+) -> Iterator[Block]:
     plan = one.study.plan
 
     def parts() -> Iterator[Bytes]:
@@ -112,18 +112,18 @@ def _stored_blocks(connection: sa.Connection, one: Round, scratch: Path, advance
     return (Block(plan, one.number, pile) for pile in shuffled(parts(), plan.report_length, scratch))
 
 
-def _agrees(connection: sa.Connection, one: Round, file: ReportFile) -> bool:
+def _agrees(connection: sa.Connection, one: StoredRound, file: ReportFile) -> bool:
     return file.tallies() == {(one.study.plan.study.name, one.number): kept_tally(connection, one)}
 
 
-def _disagreement(one: Round) -> VeilbandError:
+def _disagreement(one: StoredRound) -> VeilbandError:
     return VeilbandError(
         f"The reports in {one} do not agree with its tally, so none was deleted. "
         "Run `veilband collector recount`."
     )
 
 
-def _delete_reports(database: Database, one: Round) -> None:
+def _delete_reports(database: Database, one: StoredRound) -> None:
     """In short transactions, so that uploads to other rounds go on."""
     done: bytes | None = b""
     while done is not None:

@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from veilband.collector.holdings import Holdings, Round, kept_tally, stored_reports
 from veilband.collector.report_files import ReportFile
+from veilband.collector.rounds import StoredRound, kept_tally, stored_reports
 from veilband.collector.store import hold_off_uploads, replace_tally
 from veilband.errors import ReportError, VeilbandError, needs_extra
 from veilband.privacy.reports import sift
@@ -27,7 +27,7 @@ Advance = Callable[[int], None]
 
 
 @dataclass(frozen=True)
-class Finding:
+class RoundCheck:
     study: str
     round: int
     source: Literal["database", "archive"]
@@ -53,7 +53,7 @@ class _Counted(NamedTuple):
 class _Claim:
     """What one snapshot of the database says about a round."""
 
-    round: Round
+    round: StoredRound
     tally: Tally | None
     archived: bool
     damage: str | None = None
@@ -68,26 +68,26 @@ def count_here(jobs: _Jobs) -> _Sums:
     return ((claim, _count(part)) for claim, part in jobs)
 
 
-def recount(holdings: Holdings, rounds: list[Round], counter: Counter, advance: Advance) -> list[Finding]:
+def recount(rounds: list[StoredRound], counter: Counter, advance: Advance) -> list[RoundCheck]:
     """Compare each round's tally with its reports. Both come from one snapshot, so uploads may go on."""
 
     def jobs() -> _Jobs:
         for one in rounds:
-            with holdings.database.reading() as connection:
-                yield from _jobs(holdings, connection, one)
+            with one.database.reading() as connection:
+                yield from _jobs(connection, one)
 
-    return [finding for finding, _ in _findings(counter(jobs()), advance)]
+    return [check for check, _ in _checks(counter(jobs()), advance)]
 
 
-def repair(holdings: Holdings, one: Round, counter: Counter, advance: Advance) -> Finding:
+def repair(one: StoredRound, counter: Counter, advance: Advance) -> RoundCheck:
     """Replace a round's tally with the count of its reports. Uploads are told to retry meanwhile."""
-    with holdings.database.writing() as connection:
+    with one.database.writing() as connection:
         hold_off_uploads(connection)
-        ((finding, tally),) = _findings(counter(_jobs(holdings, connection, one)), advance)
-        if finding.result != "differs":
-            return finding
+        ((check, tally),) = _checks(counter(_jobs(connection, one)), advance)
+        if check.result != "differs":
+            return check
         replace_tally(connection, one.study, one.number, tally)
-    return replace(finding, result="repaired")
+    return replace(check, result="repaired")
 
 
 @contextmanager
@@ -137,18 +137,18 @@ class _Task:
         return _count(self.part)
 
 
-def _jobs(holdings: Holdings, connection: sa.Connection, one: Round) -> _Jobs:
+def _jobs(connection: sa.Connection, one: StoredRound) -> _Jobs:
     parts: Iterable[list[bytes] | tuple[Path, int]] = ()
     tally = kept_tally(connection, one)
     try:
-        file = holdings.archived(connection, one)
+        file = one.archived(connection)
     except ReportError as error:
         claim = _Claim(one, tally, archived=True, damage=str(error))
     else:
         claim = _Claim(one, tally, archived=file is not None)
         parts = [(file.path, at) for at in range(file.blocks)] if file else stored_reports(connection, one)
     plan = one.study.plan.to_json()
-    # The empty part gives a finding also to a round that has no reports.
+    # The empty part gets a check also for a round that has no reports.
     return ((claim, _Part(plan, reports)) for reports in chain([[]], parts))
 
 
@@ -163,7 +163,7 @@ def _count(part: _Part) -> _Counted:
     return _Counted(dict(Tally.of(reports).counts), len(fits) - len(reports))
 
 
-def _findings(sums: _Sums, advance: Advance) -> Iterator[tuple[Finding, Tally]]:
+def _checks(sums: _Sums, advance: Advance) -> Iterator[tuple[RoundCheck, Tally]]:
     for claim, own in groupby(sums, lambda pair: pair[0]):
         plan = claim.round.study.plan
         tally, misfits = Tally(plan), 0
@@ -174,7 +174,7 @@ def _findings(sums: _Sums, advance: Advance) -> Iterator[tuple[Finding, Tally]]:
         damage = claim.damage
         if misfits:
             damage = f"{misfits:,} of its reports do not fit the plan. Restore the database from a backup."
-        finding = Finding(
+        check = RoundCheck(
             study=plan.study.name,
             round=claim.round.number,
             source="archive" if claim.archived else "database",
@@ -183,4 +183,4 @@ def _findings(sums: _Sums, advance: Advance) -> Iterator[tuple[Finding, Tally]]:
             result="damaged" if damage else "agrees" if tally == claim.tally else "differs",
             damage=damage,
         )
-        yield finding, tally
+        yield check, tally

@@ -10,9 +10,9 @@ import msgspec
 from msgspec.json import Decoder
 
 from veilband.collector.answers import answer_query
-from veilband.collector.link import AuthorityLink
+from veilband.collector.authority_client import AuthorityClient
 from veilband.collector.store import REPEAT, Arrival, store
-from veilband.collector.studies import Stored, store_study, stored_studies
+from veilband.collector.studies import StoredStudy, store_study, stored_studies
 from veilband.protocol import messages, problems
 from veilband.protocol.messages import (
     MOST_ENVELOPES,
@@ -52,13 +52,13 @@ class Collector:
         self._database = Database(folder)
         self._studies = {study.pin: study for study in stored_studies(self._database)}
         self._learning = asyncio.Lock()
-        self._authority = AuthorityLink(folder)
+        self._authority = AuthorityClient(folder)
         self._writer = Session(self._database)
         self._keys = Grouper(self._authority.keys, largest=MOST_KEYS, most_waiting=4 * MOST_KEYS)
         self._single = Grouper(self._deliver, largest=MOST_KEYS, most_waiting=MOST_KEYS, gather=True)
         self._bulk = Grouper(self._deliver, largest=MOST_KEYS, most_waiting=16 * MOST_KEYS)
         self._doubtful = Grouper(self._deliver, largest=MOST_ENVELOPES, most_waiting=MOST_ENVELOPES)
-        self._queries: Grouper[tuple[Stored, Query], bytes] = Grouper(
+        self._queries: Grouper[tuple[StoredStudy, Query], bytes] = Grouper(
             lambda queries: asyncio.to_thread(self._answer, queries),
             largest=1,
             most_waiting=MOST_WAITING_QUERIES,
@@ -124,7 +124,7 @@ class Collector:
         (answer,) = await self._queries.submit([(study, query)])
         return seal(envelope.ticket, grant.key, Direction.ANSWER, answer)
 
-    def _answer(self, queries: list[tuple[Stored, Query]]) -> list[bytes]:
+    def _answer(self, queries: list[tuple[StoredStudy, Query]]) -> list[bytes]:
         # A query computes for long stretches. Short turns at the interpreter keep uploads moving meanwhile.
         usual = sys.getswitchinterval()
         sys.setswitchinterval(_QUERY_TURN_SECONDS)
@@ -133,7 +133,7 @@ class Collector:
         finally:
             sys.setswitchinterval(usual)
 
-    async def _learn(self, pin: bytes) -> Stored:
+    async def _learn(self, pin: bytes) -> StoredStudy:
         """Take up a study that was added at the authority."""
         async with self._learning:
             if pin not in self._studies:

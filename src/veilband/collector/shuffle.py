@@ -18,7 +18,7 @@ _PILE_ROWS = 2**19
 
 def shuffled(parts: Iterable[Bytes], length: int, scratch: Path) -> Iterator[Bytes]:
     """Deal each row of `length` bytes to a random pile, then shuffle each pile."""
-    chance = np.random.default_rng()  # only for the piles' sizes, which are no secret
+    generator = np.random.default_rng()  # only for the piles' sizes, which are no secret
     with tempfile.TemporaryFile(dir=scratch) as spill:
         sizes = []
         for part in parts:
@@ -28,7 +28,7 @@ def shuffled(parts: Iterable[Bytes], length: int, scratch: Path) -> Iterator[Byt
         left = np.array(sizes, np.int64)
         starts = left.cumsum() - left
         for piles_left in range(-(-sum(sizes) // min(_PILE_ROWS, _PILE_BYTES // length)), 0, -1):
-            dealt = chance.binomial(left, 1 / piles_left)
+            dealt = generator.binomial(left, 1 / piles_left)
             stretches = []
             for start, rows in zip(starts.tolist(), dealt.tolist(), strict=True):
                 spill.seek(start * length)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert  # SQLite spells ON CONFLICT the same way.
 
 from veilband.collector.schema import archives, reports, stripes, tallies
-from veilband.collector.studies import Stored
+from veilband.collector.studies import StoredStudy
 from veilband.privacy.reports import Reports, sift
 from veilband.protocol import problems
 from veilband.protocol.messages import Delivery
@@ -50,7 +50,7 @@ _WRITE_COUNTS = _upsert.on_conflict_do_update(
 
 
 class Arrival(NamedTuple):
-    study: Stored
+    study: StoredStudy
     round: int
     slot: bytes
     report: bytes
@@ -58,14 +58,14 @@ class Arrival(NamedTuple):
 
 def store(connection: sa.Connection, arrivals: Sequence[Arrival]) -> list[Delivery]:
     """Keep each slot's first report that fits its plan, and count it. This is one transaction."""
-    by_round: defaultdict[tuple[Stored, int], list[int]] = defaultdict(list)
+    by_round: defaultdict[tuple[StoredStudy, int], list[int]] = defaultdict(list)
     for at, arrival in enumerate(arrivals):
         by_round[arrival[:2]].append(at)
     outcomes = [_MISFIT] * len(arrivals)
     if not (free := connection.execute(_TAKE_STRIPE).all()):
         raise Refused(problems.BUSY)
     archived = apply(connection, _ARCHIVED, [(study.id, number) for study, number in by_round])
-    sifted: dict[tuple[Stored, int], Reports] = {}
+    sifted: dict[tuple[StoredStudy, int], Reports] = {}
     first: dict[bytes, int] = {}
     rows: list[Row] = []
     for (study, number), members in by_round.items():
@@ -96,7 +96,7 @@ def store(connection: sa.Connection, arrivals: Sequence[Arrival]) -> list[Delive
     return outcomes
 
 
-def read_tally(connection: sa.Connection, study: Stored, rounds: range) -> tuple[Tally, int]:
+def read_tally(connection: sa.Connection, study: StoredStudy, rounds: range) -> tuple[Tally, int]:
     """The tally of some rounds, pooled, and how many of them have reports."""
     chosen = sa.select(tallies.c.round, tallies.c.question, tallies.c.counts).where(
         tallies.c.study == study.id, tallies.c.round >= rounds.start, tallies.c.round < rounds.stop
@@ -114,7 +114,7 @@ def read_tally(connection: sa.Connection, study: Stored, rounds: range) -> tuple
     return Tally(study.plan, counts), len(seen)
 
 
-def replace_tally(connection: sa.Connection, study: Stored, number: int, tally: Tally) -> None:
+def replace_tally(connection: sa.Connection, study: StoredStudy, number: int, tally: Tally) -> None:
     """Set a round's tally. The caller holds off uploads."""
     connection.execute(tallies.delete().where(tallies.c.study == study.id, tallies.c.round == number))
     for question, counts in tally.counts.items():
@@ -127,7 +127,7 @@ def hold_off_uploads(connection: sa.Connection) -> None:
     connection.execute(sa.select(stripes).order_by(stripes.c.stripe).with_for_update())
 
 
-def close_round(database: Database, study: Stored, number: int) -> None:
+def close_round(database: Database, study: StoredStudy, number: int) -> None:
     """Make a round take no more reports, on any replica, from the moment that this returns."""
     with database.writing() as connection:
         hold_off_uploads(connection)

@@ -12,20 +12,20 @@ from veilband.service.database import Database
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class StoredStudy:
     id: int
     pin: bytes
     plan: Plan
 
 
-def stored_studies(database: Database, pin: bytes | None = None) -> list[Stored]:
+def stored_studies(database: Database, pin: bytes | None = None) -> list[StoredStudy]:
     chosen = sa.select(studies).where(sa.true() if pin is None else studies.c.pin == pin)
     with database.reading() as connection:
         rows = connection.execute(chosen.order_by(studies.c.id)).all()
-    return [Stored(row.id, row.pin, Plan.from_json(row.plan)) for row in rows]
+    return [StoredStudy(row.id, row.pin, Plan.from_json(row.plan)) for row in rows]
 
 
-def store_study(database: Database, plan: bytes) -> Stored:
+def store_study(database: Database, plan: bytes) -> StoredStudy:
     Plan.from_json(plan)
     with database.writing() as connection:
         connection.execute(insert(studies).values(pin=pin_of(plan), plan=plan).on_conflict_do_nothing())

@@ -11,12 +11,11 @@ import sqlalchemy as sa
 from veilband.collector.report_files import ReportFile
 from veilband.collector.schema import archives, reports, tallies
 from veilband.collector.store import read_tally
-from veilband.collector.studies import Stored, stored_studies
-from veilband.errors import ReportError, VeilbandError
+from veilband.collector.studies import StoredStudy
+from veilband.errors import ReportError
 from veilband.service.database import Database
 from veilband.stats.tally import Tally
-from veilband.study.attribute import match_key
-from veilband.text import quoted, suggestion
+from veilband.text import quoted
 
 _PART_BYTES = 2**23
 _PART_ROWS = 2**17
@@ -25,8 +24,10 @@ _FETCH_ROWS = 512
 
 
 @dataclass(frozen=True)
-class Round:
-    study: Stored
+class StoredRound:
+    database: Database
+    archive: Path
+    study: StoredStudy
     number: int
 
     def __str__(self) -> str:
@@ -35,47 +36,9 @@ class Round:
     def rows_in(self, table: sa.Table) -> sa.ColumnElement[bool]:
         return (table.c.study == self.study.id) & (table.c.round == self.number)
 
-
-@dataclass(frozen=True)
-class Holdings:
-    database: Database
-    archive: Path
-    studies: list[Stored]
-
-    @classmethod
-    def of(cls, database: Database, archive: Path, name: str | None = None) -> "Holdings":
-        """Of the study with that name, or of all."""
-        studies = stored_studies(database)
-        if name is not None:
-            names = [study.plan.study.name for study in studies]
-            studies = [study for study in studies if match_key(study.plan.study.name) == match_key(name)]
-            if not studies:
-                raise VeilbandError(f"The collector has no study {quoted(name)}. {suggestion(name, names)}")
-        return cls(database, archive.absolute(), studies)
-
-    def rounds(self) -> list[Round]:
-        """Each round that has reports, a tally or an archive."""
-        with self.database.reading() as connection:
-            return [
-                Round(study, number)
-                for study in self.studies
-                for number in sorted(
-                    {
-                        at
-                        for table in (reports, tallies, archives)
-                        for at in _numbers(connection, table, study)
-                    }
-                )
-            ]
-
-    def tallied(self, rounds: list[Round]) -> int:
-        """How many reports the tallies of these rounds hold."""
-        with self.database.reading() as connection:
-            return sum(tally.reports for one in rounds if (tally := kept_tally(connection, one)))
-
-    def archived(self, connection: sa.Connection, one: Round) -> ReportFile | None:
+    def archived(self, connection: sa.Connection) -> ReportFile | None:
         """The round's archive, checked against its hash. If there is one, it holds all the reports."""
-        row = connection.execute(sa.select(archives).where(one.rows_in(archives))).first()
+        row = connection.execute(sa.select(archives).where(self.rows_in(archives))).first()
         if row is None or row.file is None:
             return None
         if not (path := self.archive / row.file).is_file():
@@ -84,8 +47,23 @@ class Holdings:
             raise ReportError(f"{path} has changed since it was written. Restore it from a backup.")
         return ReportFile(path)
 
+    def tallied(self) -> int:
+        with self.database.reading() as connection:
+            return tally.reports if (tally := kept_tally(connection, self)) else 0
 
-def kept_tally(connection: sa.Connection, one: Round) -> Tally | None:
+
+def stored_rounds(database: Database, archive: Path, studies: list[StoredStudy]) -> list[StoredRound]:
+    """Each round that has reports, a tally or an archive."""
+    tables = (reports, tallies, archives)
+    with database.reading() as connection:
+        return [
+            StoredRound(database, archive, study, number)
+            for study in studies
+            for number in sorted({at for table in tables for at in _numbers(connection, table, study)})
+        ]
+
+
+def kept_tally(connection: sa.Connection, one: StoredRound) -> Tally | None:
     """The tally that queries read. None if it does not even have its plan's shape."""
     plan = one.study.plan
     try:
@@ -99,7 +77,7 @@ def kept_tally(connection: sa.Connection, one: Round) -> Tally | None:
     return tally if whole else None
 
 
-def stored_reports(connection: sa.Connection, one: Round) -> Iterator[list[bytes]]:
+def stored_reports(connection: sa.Connection, one: StoredRound) -> Iterator[list[bytes]]:
     """The round's reports in the database, a part at a time."""
     rows = min(_PART_ROWS, _PART_BYTES // one.study.plan.report_length)
     chosen = sa.select(reports.c.report).where(one.rows_in(reports))
@@ -114,7 +92,7 @@ def sha256_of(path: Path) -> bytes:
         return file_digest(file, "sha256").digest()
 
 
-def _numbers(connection: sa.Connection, table: sa.Table, study: Stored) -> Iterator[int]:
+def _numbers(connection: sa.Connection, table: sa.Table, study: StoredStudy) -> Iterator[int]:
     """The rounds in a table, by one step in its index for each."""
     lowest = sa.select(sa.func.min(table.c.round)).where(table.c.study == study.id)
     number = connection.scalar(lowest)

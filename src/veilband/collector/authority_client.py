@@ -23,7 +23,7 @@ _KEYS = msgspec.json.Decoder(messages.Keys)
 _PLAN = msgspec.json.Decoder(messages.PlanReply)
 
 
-class AuthorityLink:
+class AuthorityClient:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._headers = self._read_credential()
