@@ -137,6 +137,7 @@ def test_a_path_that_is_no_file(tmp_path, name):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_blocks_of_a_long_file_agree_with_its_rows(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(sheet, "CHUNK_ROWS", 7)
     monkeypatch.setattr(sheet, "BATCH_CELLS", 60)
     random = np.random.default_rng(seed)
     oddities = ["\n", ",,,\n", '" ", ,,\n', '"a\n\nb",1,male,1\n', "5'10\",1,male,1\n", '9, "1",male,1,\n']
@@ -156,6 +157,7 @@ def test_blocks_of_a_long_file_agree_with_its_rows(tmp_path, monkeypatch, seed):
 
 
 def test_files_stream_and_report_progress(tmp_path, monkeypatch):
+    monkeypatch.setattr(sheet, "CHUNK_ROWS", 7)
     monkeypatch.setattr(sheet, "BATCH_CELLS", 200)
     path, seen = saved(tmp_path, CLEAN + "5,1,male,1\n" * 999), []
     sizes = [len(batch[0]) for batch in iter_codes(STUDY, path, lambda *step: seen.append(step))]

@@ -1,7 +1,8 @@
 """What CSV files and workbooks share: people edit them, and so add titles, totals and notes."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 
 from veilband.errors import DataError
 from veilband.sources.delimited import HEAD_ROWS, Row, find_columns, find_header, fitted, is_total
@@ -10,7 +11,9 @@ from veilband.sources.tables.batch import Batch, Wanted
 from veilband.study.attribute import NO_VALUE, match_key
 from veilband.text import quoted
 
-BATCH_CELLS = 2**17
+BATCH_CELLS = 2**19
+CHUNK_ROWS = 256
+"""Rows become columns this many at a time, before the garbage collector has to look at them."""
 
 _FOOTER_ROWS = 5
 # Below its header Qualtrics writes the questions, and in a CSV file then their import IDs.
@@ -38,18 +41,26 @@ def sheet_batches(
     marks = decimal_marks(cell for cell in cells if isinstance(cell, str))
     mark = None if len(marks) > 1 else next(iter(marks), usual_mark)
 
-    def batch(rows: list[Row]) -> Batch:
-        width = len(header.cells)
-        grid = [row.cells if len(row.cells) == width else fitted(row, header, source) for row in rows]
-        columns = {name: [cells[at] for cells in grid] for name, at in positions.items()}
-        return Batch(source, columns, *progress(), [row.line for row in rows], mark)
+    chunks = _wearers(pending, rows, lambda row: _is_wearer(as_text(row), head, used, source))
+    width, chunk_count = len(header.cells), max(BATCH_CELLS // (CHUNK_ROWS * max(len(positions), 1)), 1)
+    for first in chunks:
+        columns: dict[str, list[object]] = {name: [] for name in positions}
+        lines = []
+        for chunk in chain([first], islice(chunks, chunk_count - 1)):
+            grid = [row.cells if len(row.cells) == width else fitted(row, header, source) for row in chunk]
+            lines += [row.line for row in chunk]
+            for name, at in positions.items():
+                columns[name] += map(itemgetter(at), grid)
+        yield Batch(source, columns, *progress(), lines, mark)
 
-    while more := list(islice(rows, max(BATCH_CELLS // len(header.cells), _FOOTER_ROWS))):
+
+def _wearers(pending: list[Row], rows: Iterator[Row], keeps: Callable[[Row], bool]) -> Iterator[list[Row]]:
+    """The rows, a few at a time. `keeps` decides on the last ones."""
+    while more := list(islice(rows, CHUNK_ROWS)):
         pending += more
-        yield batch(pending[:-_FOOTER_ROWS])
+        yield pending[:-_FOOTER_ROWS]
         del pending[:-_FOOTER_ROWS]
-    last = [row for row in pending[-_FOOTER_ROWS:] if _is_wearer(as_text(row), head, used, source)]
-    yield batch(pending[:-_FOOTER_ROWS] + last)
+    yield [*pending[:-_FOOTER_ROWS], *filter(keeps, pending[-_FOOTER_ROWS:])]
 
 
 def as_text(row: Row) -> Row:
