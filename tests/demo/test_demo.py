@@ -56,9 +56,9 @@ def test_real_fitbit_days_go_through_all_four_parties(tmp_path):
 
 @pytest.mark.parametrize(("year", "mechanism"), [(1999, "projection"), (2150, "subset")])
 def test_any_dates_and_budget_take_every_step_for_every_wearer(monkeypatch, year, mechanism):
-    paths, post = Counter(), demo_client._Connection.post
+    paths, post = Counter(), demo_client.post
     monkeypatch.setattr(
-        demo_client._Connection, "post", lambda to, request: paths.update([request.path]) or post(to, request)
+        demo_client, "post", lambda to, request: paths.update([request.path]) or post(to, request)
     )
     rounds = {"every": "month", "start": f"{year}-01-01", "end": f"{year}-04-30", "per_device": 2}
     study = make_study(epsilon=12.0, mechanism=mechanism, rounds=rounds, crosstabs=[["a0", "a1"]])
