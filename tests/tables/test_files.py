@@ -200,6 +200,58 @@ def test_a_workbook_cell_never_turns_into_missing(tmp_path, row, message):
         codes(book(tmp_path, data=[*ROWS, row]))
 
 
+def repacked(path, change):
+    """Rewrite each part of a workbook as `change(name, content)` gives it."""
+    with zipfile.ZipFile(path) as archive:
+        parts = [change(name, archive.read(name)) for name in archive.namelist()]
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts:
+            archive.writestr(name, content)
+    return path
+
+
+@pytest.mark.parametrize("saved_by", ["XlsxWriter", "openpyxl", "a spreadsheet"])
+def test_a_formula_counts_only_once_it_was_calculated(tmp_path, saved_by):
+    def change(name, content):
+        if saved_by != "openpyxl":
+            content = re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>0</v>", content)
+        if saved_by == "a spreadsheet":
+            content = content.replace(b'fullCalcOnLoad="1"', b"")
+        # As after a chart sheet, the file's number is not the tab's.
+        return name.replace("sheet2", "sheet7"), content.replace(b"sheet2.xml", b"sheet7.xml")
+
+    path = repacked(book(tmp_path, data=[*ROWS, [5, "=B2-B2"]]), change)
+    if saved_by == "a spreadsheet":
+        assert codes(path)[0] == [*CODES[0], 0]
+    else:
+        with pytest.raises(DataError, match=r"line 6\), column 'steps': 'a formula without a result"):
+            codes(path)
+
+
+def test_a_zip_that_is_no_workbook_is_named(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "cohort.zip", "w") as archive:
+        archive.writestr("cohort.csv", CLEAN)
+    with pytest.raises(DataError, match="is a zip archive"):
+        codes(path)
+    content = bytearray(path.read_bytes())
+    content[6] = content[content.index(b"PK\1\2") + 8] = 1
+    path.write_bytes(content)
+    with pytest.raises(DataError, match="is a zip with a password"):
+        codes(path)
+
+
+def test_the_question_row_of_a_qualtrics_workbook_is_no_wearer(tmp_path):
+    questions = ["Response ID", "How many steps?", "Your gender?", "Your pulse?"]
+    assert codes(book(tmp_path, data=[["ResponseId", *ROWS[0][1:]], questions, *ROWS[1:]])) == CODES
+
+
+@pytest.mark.parametrize("case", ["qualtrics-three-header-rows"])
+def test_tables_as_other_programs_write_them(case):
+    folder = shared(f"tables/{case}")
+    printed = run("preview", folder / "study.toml", folder / "table.csv", "--format", "json").stdout
+    assert json.loads(printed) == json.loads((folder / "expected.json").read_text())
+
+
 def test_two_sheets_that_fit_are_refused_until_one_is_hidden(tmp_path):
     with pytest.raises(DataError, match="sheets 'march', 'april'"):
         codes(book(tmp_path, march=ROWS, april=ROWS[:2]))

@@ -71,6 +71,8 @@ def forms(values, kind):
     yield from (arrow, padded[3:], pa.chunked_array([arrow[:1], arrow[:0], arrow[1:]]))
     yield from (pl.from_arrow(arrow), pd.Series(arrow, dtype=pd.ArrowDtype(arrow.type)))
     yield arrow.dictionary_encode()
+    for nulls in ("mask", "encode"):
+        yield pa.chunked_array([part.dictionary_encode(nulls) for part in (arrow[:1], arrow[:0], arrow[1:])])
     yield pd.Series(values, dtype={"text": "string[python]", "int": "Int64", "bool": "boolean"}.get(kind))
     filled = np.array([{"text": "?"}.get(kind, True) if value is None else value for value in values])
     yield np.ma.array(filled, mask=[value is None for value in values])
@@ -127,7 +129,11 @@ def test_narrow_and_wide_numbers_agree_with_the_rule(dtype, keys):
     study = study_of({"name": "x"} | keys)
     for numbers in ([1, 1, 1], [0, 1, 2], [1, 0.1, 0.7, 127]):
         array = np.array(numbers).astype(dtype)
-        for column in [array] if dtype == "g" else [array, pa.array(array)]:
+        columns = [array]
+        if dtype != "g":
+            chunks = (pa.DictionaryArray.from_arrays([0], pa.array(one)) for one in array[:, None])
+            columns += [pa.array(array), pa.chunked_array(chunks)]
+        for column in columns:
             check(study, column, list(array))
 
 

@@ -1,32 +1,35 @@
 """Excel and OpenDocument workbooks."""
 
-import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import reduce
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
 import python_calamine as calamine
 
 from veilband.errors import DataError
 from veilband.sources.delimited import HEAD_ROWS, Row, count_names
 from veilband.sources.tables.batch import Batch, Wanted
+from veilband.sources.tables.formulas import unsolved_formulas
 from veilband.sources.tables.sheet import as_text, cell_text, sheet_batches
 from veilband.text import listed, quoted
 
 LARGEST_UNPACKED = 2**30
 
-_DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
-_UNSOLVED_FORMULA = re.compile(
-    rb'<c r="([A-Z]+)(\d+)"(?![^<>]*t="str")[^<>]*><f[^<]*(</f>)?(<v ?/>|<v></v>)?</c>'
+_DAMAGE = (
+    *(calamine.CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
+    *(EOFError, RuntimeError, KeyError, ValueError),
 )
+_UNSOLVED = "a formula without a result: open and save the workbook"
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
 def workbook_batches(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Batch]:
     try:
         name, rows = _read_sheet(file, source, wanted.names)
+    except calamine.PasswordError:
+        raise DataError(f"{source} is a workbook with a password. Save the table without one.") from None
     except BaseException as error:
         # A panic in the reader's Rust code arrives as a class that cannot be imported.
         if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
@@ -37,29 +40,33 @@ def workbook_batches(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[B
 
 def _read_sheet(file: IO[bytes], source: str, names: Sequence[str]) -> tuple[str, list[Row]]:
     """The name and the rows of the visible sheet that holds the table."""
-    archive = zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None
-    if archive and sum(member.file_size for member in archive.infolist()) > LARGEST_UNPACKED:
-        raise DataError(f"{source} unpacks to over 1 GB. Save the table as CSV or Parquet.")
+    archive = _checked_archive(file, source) if zipfile.is_zipfile(file) else None
     file.seek(0)
     book = calamine.CalamineWorkbook.from_filelike(file)
-    sheets = {}
-    for number, sheet in enumerate(book.sheets_metadata, 1):
-        if (
-            sheet.visible == calamine.SheetVisibleEnum.Visible
-            and sheet.typ == calamine.SheetTypeEnum.WorkSheet
-        ):
-            markup = b""
-            with suppress(KeyError):
-                markup = archive.read(f"xl/worksheets/sheet{number}.xml") if archive else b""
-            if rows := _rows(book, sheet.name, markup):
-                sheets[sheet.name] = rows
+    sheets = {
+        sheet.name: rows
+        for sheet in book.sheets_metadata
+        if (sheet.visible, sheet.typ) == (calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet)
+        and (rows := _rows(book, sheet.name, unsolved_formulas(archive, sheet.name) if archive else ()))
+    }
     if not sheets:
         raise DataError(f"{source} is empty. Give a table with a row of column names.")
     name = _choose_sheet(sheets, source, names)
     return name, sheets[name]
 
 
-def _rows(book: calamine.CalamineWorkbook, name: str, markup: bytes) -> list[Row]:
+def _checked_archive(file: IO[bytes], source: str) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(file)
+    locked = any(member.flag_bits & 1 for member in archive.infolist())
+    if locked or _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
+        kind = "a zip with a password" if locked else "a zip archive or a document"
+        raise DataError(f"{source} is {kind}, not a workbook. Unpack or save the table, and give that file.")
+    if sum(member.file_size for member in archive.infolist()) > LARGEST_UNPACKED:
+        raise DataError(f"{source} unpacks to over 1 GB. Save the table as CSV or Parquet.")
+    return archive
+
+
+def _rows(book: calamine.CalamineWorkbook, name: str, unsolved: Iterable[tuple[int, int]]) -> list[Row]:
     """A sheet's rows, in which a cell is None only if it looks empty in a spreadsheet."""
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
@@ -72,11 +79,9 @@ def _rows(book: calamine.CalamineWorkbook, name: str, markup: bytes) -> list[Row
         for line, cells in enumerate(sheet.to_python(preserve_errors=True, empty_as_none=True), top + 1)
     }
     width = sheet.width
-    # Libraries write formulas without their results, which the reader takes for empty cells.
-    for formula in _UNSOLVED_FORMULA.finditer(markup if b"<f" in markup else b""):
-        at = reduce(lambda sum_, letter: 26 * sum_ + letter - ord("@"), formula[1], 0) - 1 - left
-        if 0 <= at < width and (cells := grid.setdefault(int(formula[2]), [None] * width))[at] is None:
-            cells[at] = "a formula without a result: open and save the workbook"
+    for line, column in unsolved:
+        if 0 <= column - left < width:
+            grid.setdefault(line, [None] * width)[column - left] = _UNSOLVED
     rows = {line: grid[line] for line in sorted(grid) if any(map(cell_text, grid[line]))}
     for (first, column), (last, _) in merged:
         if first + 1 in rows and 0 <= column - left < width:
