@@ -74,6 +74,30 @@ def test_a_draft_takes_each_kind_of_column():
     assert count_codes(study, table)[2].tolist() == [60, 30, 30]
 
 
+def test_a_draft_leaves_out_identifiers_by_their_names_and_by_their_numbers():
+    random = np.random.default_rng(1)
+    names = ["SEQN", "USUBJID", "Patient No.", "record_id", "Unnamed: 0", "MRN", "eid"]
+    table = {name: np.arange(400) // 4 for name in names} | {
+        "barcode": random.choice(np.arange(93_703, 102_956), 400, replace=False),
+        "mobile": random.choice([7_700_900_001, 7_700_900_002], 400),
+        "steps": random.integers(0, 20_000, 400),
+        "lipid": random.random(400),
+        "covid": random.integers(0, 2, 400),
+    }
+    assert [each.name for each in load(draft_study(table, TODAY).text).attributes] == [
+        "steps",
+        "lipid",
+        "covid",
+    ]
+
+
+def test_a_draft_suggests_groups_and_makes_none_itself():
+    table = {"Study arm": ["a", "b"] * 9, "sex": [1, 2] * 9, "hiv": [0, 1] * 9, "age": [*range(20, 92, 4)]}
+    draft = draft_study(table, TODAY)
+    assert draft.groups == ("Study arm", "sex")
+    assert len(load(draft.text).attributes) == 4
+
+
 def test_a_draft_finds_a_category_that_first_appears_late():
     study = load(draft_study({"arm": ["a"] * 50_000 + ["b"]}, TODAY).text)
     assert study.attributes[0].choices == ("a", "b")

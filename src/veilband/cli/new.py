@@ -6,6 +6,7 @@ import click
 
 from veilband.cli.output import PATH, example, note, progress
 from veilband.errors import VeilbandError
+from veilband.text import listed
 
 _MANY_ATTRIBUTES = 8
 
@@ -48,6 +49,11 @@ def new(file: Path, template: str | None, table: Path | None) -> None:
         note(
             f"Wrote {file}. Columns used: {draft.attributes}; left out: {draft.left_out}.\nWarning: {WARNING}"
         )
+        if draft.groups:
+            note(
+                f"If you know {listed(draft.groups)} for everyone already, use [[groups]] for it. "
+                "A group costs no budget, and is not kept private."
+            )
         if draft.attributes > _MANY_ATTRIBUTES:
             note("Each attribute widens the others' intervals, so delete those that you do not need.")
         following = ["preview", str(file), str(table)]

@@ -27,9 +27,18 @@ _SAMPLE = 20_000
 _MOST_TEXTS = 20
 _MOST_NUMBERS = 8
 _IDENTIFIER = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|name|surname|e-?mail|phone|address|zip|postcode)$|^(participant|subject|index)$)"
+    r"(?i:(^|[\W_])(id|[ug]uid|name|surname|e-?mail|phone|address|zip|postcode|seqn|seqno|mrn|ssn|latitude"
+    r"|longitude|(u?subj|subject|pat|patient|participant|person|user|record|resp|case|hh|[pes])id)$"
+    r"|^(participant|subject|patient|respondent|record|case|serial|row|nhs)[\W_]?(no\.?|nr|num|number|code|#)?$"
+    r"|^(index|rownames|unnamed: \d+)$)"
     r"|[a-z](Id|ID|Name)$"
 )
+_KNOWN_TO_STUDIES = re.compile(
+    r"(^|[\W_])(arm|group|cohort|treatment|trt|allocation|site|cent(re|er)|clinic|region|country"
+    r"|sex|gender|riagendr|age[\W_]?(band|group|range)?)([\W_]|$)",
+    re.IGNORECASE,
+)
+_MOST_GROUP_CATEGORIES = 12
 _UNNAMED = re.compile(r"\(column \d+\)$")
 _DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|\d{1,2}:\d\d|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}")
 
@@ -39,6 +48,8 @@ class Draft:
     text: str
     attributes: int
     left_out: int
+    groups: tuple[str, ...]
+    """The columns that look like facts which a study knows already."""
 
 
 @dataclass
@@ -68,22 +79,29 @@ def draft_study(table: object, today: date, progress: Progress | None = None) ->
         if progress:
             progress(batch.done, batch.total)
     attributes: list[str] = []
-    left_out = []
+    left_out, groups = [], []
     for column, seen in columns.items():
         keys = _attribute(column, seen) if len(attributes) < limits.ATTRIBUTES else "the study is full"
         if isinstance(keys, str):
             left_out.append(f"# Left out {quoted(column)}: {keys}.")
-        else:
-            attributes.append(
-                "\n".join(["[[attributes]]", *(f"{key} = {toml_value(keys[key])}" for key in keys)])
-            )
+            continue
+        lines = ["[[attributes]]", *(f"{key} = {toml_value(keys[key])}" for key in keys)]
+        if "categories" in keys and _could_be_group(column, seen):
+            groups.append(column)
+            lines.insert(0, "# If you know this for everyone already, write [[groups]] below: see the top.")
+        attributes.append("\n".join(lines))
     if not attributes:
         raise DataError(
             f"{table} has no column of numbers or of a few repeated values. Start from a template instead."
         )
     warning = "\n".join(f"# {line}" for line in f"WARNING\n{WARNING}".splitlines())
     text = study_text("draft", "\n\n".join([warning, *attributes, "\n".join(left_out)]), today)
-    return Draft(text, len(attributes), len(left_out))
+    return Draft(text, len(attributes), len(left_out), tuple(groups))
+
+
+def _could_be_group(column: str, seen: _Seen) -> bool:
+    """Only the name tells an arm from a diagnosis, which must never be suggested as public."""
+    return bool(_KNOWN_TO_STUDIES.search(column)) and 2 <= len(seen.distinct) <= _MOST_GROUP_CATEGORIES
 
 
 def _attribute(column: str, seen: _Seen) -> dict[str, object] | str:
@@ -100,6 +118,8 @@ def _attribute(column: str, seen: _Seen) -> dict[str, object] | str:
     keys: dict[str, object] = {"name": column}
     if numbers := _numbers([*seen.sample, *(seen.distinct.values() if few else ())]):
         distinct = sorted(set(numbers))
+        if _are_serial_numbers(distinct, len(seen.sample)):
+            return "its numbers seem to identify people"
         small = all(number.is_integer() and abs(number) < 100 for number in distinct)
         if few and small and len(distinct) <= min(_MOST_NUMBERS, max(len(seen.sample) // 3, 2)):
             keys["categories"] = [int(number) for number in distinct]
@@ -122,6 +142,13 @@ def _numbers(values: list[object]) -> list[float]:
     marks = decimal_marks(texts) or {"."}
     meanings = {text: possible_numbers(text, marks) for text in set(texts)}
     return [meanings[text][0] for text in texts] if all(meanings.values()) else []
+
+
+def _are_serial_numbers(distinct: list[float], rows: int) -> bool:
+    """Whole numbers that are as long as phone numbers, or never repeat where measurements surely would."""
+    expected_repeats = rows * (rows - 1) / 2 / (distinct[-1] - distinct[0] + 1)
+    serial = distinct[0] >= 10**8 or (len(distinct) == rows and expected_repeats > 7)
+    return serial and all(number.is_integer() for number in distinct)
 
 
 def _edges(numbers: list[float]) -> list[float]:
