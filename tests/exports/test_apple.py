@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from benchmarks.exports import MIXES, write_apple_export
 from tests.exports.made_up import days, health_data, record, saved, walk
 from veilband.errors import DataError
-from veilband.sources.exports import apple_xml, timeline
+from veilband.sources.exports import timeline
+from veilband.sources.exports.vendors import apple_xml
 
 MORNING, EVENING = walk("01 08:00", "01 08:40", 3200), walk("01 17:00", "01 17:50", 5000)
 
@@ -208,7 +209,7 @@ def test_endless_tags_and_sources_are_refused(read):
 
 @pytest.mark.parametrize("mix", MIXES)
 def test_a_generated_export_of_many_blocks_and_batches(tmp_path, monkeypatch, mix):
-    monkeypatch.setattr(timeline, "_BATCH_BYTES", 1000)
+    monkeypatch.setattr(timeline, "_PERIOD", 2**17)
     truth = write_apple_export(tmp_path / "export.xml", 3, mix)
     assert {date: count for date, (count, _, _) in days(tmp_path).items()} == truth
 
@@ -232,7 +233,7 @@ def test_overlap_agrees_with_counting_minute_by_minute(tmp_path_factory, watch, 
     records *= 2
     random.Random(order).shuffle(records)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(timeline, "_BATCH_BYTES", 1)
+        patch.setattr(timeline, "_PERIOD", 2**17)
         patch.setattr(apple_xml, "_BLOCK", 500)
         found = days(saved(tmp_path_factory.mktemp("export"), {"export.xml": health_data(*records)}))
     assert {

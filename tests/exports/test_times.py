@@ -60,14 +60,14 @@ def test_anything_else_is_a_clear_error(text):
     ],
 )
 def test_the_order_of_day_and_month(texts, usual, order):
-    assert settle_order(texts, None, usual) == order
+    assert settle_order(texts, None, usual, "a.csv") == order
 
 
 def test_an_order_that_is_mixed_or_unknown_is_an_error():
     with pytest.raises(DataError, match="'13/02/2024' puts the day first but '02/14/2024' the month"):
-        settle_order(["13/02/2024", "02/14/2024"], "day-first", None)
+        settle_order(["13/02/2024", "02/14/2024"], "day-first", None, "a.csv")
     with pytest.raises(DataError, match="--date-order"):
-        settle_order(["01/02/2024", "05/02/2024"], None, None)
+        settle_order(["01/02/2024", "05/02/2024"], None, None, "a.csv")
 
 
 @pytest.mark.parametrize(("name", "hours"), [("asia/tokyo", 9), ("UTC", 0), ("+05:30", 5.5), ("UTC-8", -8)])

@@ -3,6 +3,7 @@
 import datetime as dt
 import io
 import os
+import re
 import shutil
 import tempfile
 import zipfile
@@ -26,9 +27,12 @@ MOST_NESTING = 3
 _ANY_EXPANSION_BELOW = 50 * 10**6
 _HEAD = 2**16
 _ZIP_START = b"PK\x03\x04"
+# What macOS and office programs leave beside a file.
+_LITTER = re.compile(r"(^|[/\\])(__MACOSX|\._|~\$)")
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 
 Progress = Callable[[int, int | None], None]
+Advance = Callable[[float], None]
 
 
 @dataclass
@@ -63,10 +67,10 @@ def walk(path: Path, progress: Progress) -> Generator[File, None, None]:
     sizes = [each.stat().st_size for each in paths]
     total, done = sum(sizes), 0
     for each, size in zip(paths, sizes, strict=True):
-        with each.open("rb") as stream:
-            allowance = _Allowance(min(_largest_expansion(size), MOST_EXPANDED), MOST_FILES)
+        with each.open("rb", buffering=2**18) as stream:
+            limits = _Limits(min(_largest_expansion(size), MOST_EXPANDED), MOST_FILES)
             advance = _part(lambda position: progress(int(position), total), done, size)
-            yield from _unpack(str(each), size, stream, advance, allowance, depth=0)
+            yield from _unpack(str(each), size, stream, advance, limits)
         progress(done := done + size, total)
 
 
@@ -76,24 +80,22 @@ def _files_in(folder: Path) -> list[Path]:
 
     found: list[Path] = []
     for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if not _is_litter(name)]
-        found += [path for name in names if not _is_litter(name) and (path := Path(parent, name)).is_file()]
+        folders[:] = [name for name in folders if not _LITTER.search(name)]
+        found += [
+            path for name in names if not _LITTER.search(name) and (path := Path(parent, name)).is_file()
+        ]
         if len(found) > MOST_FILES:
             raise DataError(f"{folder} holds over {MOST_FILES:,} files. Give the export's own folder.")
     return sorted(found)
 
 
-def _is_litter(name: str) -> bool:
-    """What macOS and office programs leave beside a file."""
-    return name == "__MACOSX" or name.startswith(("._", "~$"))
-
-
 @dataclass
-class _Allowance:
+class _Limits:
     """What one zip on disk may still expand to, the zips inside it included."""
 
     size: int
     files: int
+    depth: int = 0
 
     def spend(self, name: str, members: list[zipfile.ZipInfo]) -> None:
         self.size -= sum(member.file_size for member in members)
@@ -110,56 +112,52 @@ def _largest_expansion(size: int) -> int:
     return max(size * MOST_EXPANSION, _ANY_EXPANSION_BELOW)
 
 
-def _part(advance: Callable[[float], None], start: float, width: float) -> Callable[[float], None]:
+def _part(advance: Advance, start: float, width: float) -> Advance:
     """Turn the share done of one part into the position in the whole."""
     return lambda share: advance(start + min(share, 1) * width)
 
 
-def _unpack(
-    name: str,
-    size: int,
-    stream: IO[bytes],
-    advance: Callable[[float], None],
-    allowance: _Allowance,
-    depth: int,
-) -> Iterator[File]:
+def _unpack(name: str, size: int, stream: IO[bytes], advance: Advance, limits: _Limits) -> Iterator[File]:
     watched = _Watched(name, stream)
     buffered = io.BufferedReader(watched, _HEAD)
     start = buffered.peek(_HEAD)
     if not start.startswith(_ZIP_START):
-        watched.count = lambda count: advance(count / max(size, 1))
+        watched.on_read = lambda count: advance(count / max(size, 1))
         head, encoding = webencodings.decode(start, "utf-8")
         yield File(name, size, head, encoding.name, buffered)
-    elif depth == MOST_NESTING:
+    elif limits.depth == MOST_NESTING:
         raise DataError(f"{name} is a zip inside {MOST_NESTING} others. Unpack them and give the folder.")
-    elif depth == 0 and stream.seekable():
-        yield from _members(name, stream, advance, allowance, depth)
+    elif limits.depth == 0 and stream.seekable():
+        yield from _zip_files(name, stream, advance, limits)
     else:
         # A zip is read from its end, and going back in a compressed stream means starting again.
         with tempfile.SpooledTemporaryFile(2**24) as copy:
             shutil.copyfileobj(buffered, copy)
-            yield from _members(name, copy, advance, allowance, depth)
+            yield from _zip_files(name, copy, advance, limits)
 
 
-def _members(
-    name: str, stream: IO[bytes], advance: Callable[[float], None], allowance: _Allowance, depth: int
-) -> Iterator[File]:
-    with _whole(name, ValueError, OSError):
+def _zip_files(name: str, stream: IO[bytes], advance: Advance, limits: _Limits) -> Iterator[File]:
+    with _undamaged(name, ValueError, OSError):
         archive = zipfile.ZipFile(stream)
-    with archive:
-        members = [member for member in archive.infolist() if member.file_size]
-        allowance.spend(name, members)
-        total, done = sum(member.file_size for member in members), 0
-        for member in members:
-            if not any(map(_is_litter, member.filename.replace("\\", "/").split("/"))):
-                with _open_member(name, archive, member) as inner:
-                    part = _part(advance, done / total, member.file_size / total)
-                    inner_name = f"{name}/{member.filename}"
-                    for file in _unpack(inner_name, member.file_size, inner, part, allowance, depth + 1):
-                        file.packed_on = file.packed_on or _real_date(*member.date_time[:3])
-                        yield file
-            done += member.file_size
-            advance(done / total)
+    members = [each for each in archive.infolist() if each.file_size]
+    limits.spend(name, members)
+    total, done = sum(member.file_size for member in members), 0
+    limits.depth += 1
+    for member in (each for each in members if not _LITTER.search(each.filename)):
+        # Only these two methods are expanded a bounded piece at a time.
+        if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise DataError(
+                f"In {name}, {quoted(member.filename)} has a password or an unusual compression. "
+                "Unpack the zip and give the folder."
+            )
+        with _undamaged(name, ValueError, OSError):
+            inner = archive.open(member)
+        part = _part(advance, done / total, member.file_size / total)
+        for file in _unpack(f"{name}/{member.filename}", member.file_size, inner, part, limits):
+            file.packed_on = file.packed_on or _real_date(*member.date_time[:3])
+            yield file
+        advance((done := done + member.file_size) / total)
+    limits.depth -= 1
 
 
 def _real_date(year: int, month: int, day: int) -> dt.date | None:
@@ -169,19 +167,8 @@ def _real_date(year: int, month: int, day: int) -> dt.date | None:
     return None
 
 
-def _open_member(name: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
-    # Only these two methods are expanded a bounded piece at a time.
-    if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise DataError(
-            f"In {name}, {quoted(member.filename)} has a password or an unusual compression. "
-            "Unpack the zip and give the folder."
-        )
-    with _whole(name, ValueError, OSError):
-        return archive.open(member)
-
-
 @contextmanager
-def _whole(name: str, *more_faults: type[Exception]) -> Iterator[None]:
+def _undamaged(name: str, *more_faults: type[Exception]) -> Iterator[None]:
     faults = _ZIP_FAULTS + more_faults
     try:
         yield
@@ -198,15 +185,15 @@ class _Watched(io.RawIOBase):
 
     def __init__(self, name: str, stream: IO[bytes]) -> None:
         self._name, self._stream, self._given = name, stream, 0
-        self.count: Callable[[int], None] = lambda given: None
+        self.on_read: Callable[[int], None] = lambda given: None
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        with _whole(self._name):
+        with _undamaged(self._name):
             data = self._stream.read(len(buffer))
         buffer[: len(data)] = data
         self._given += len(data)
-        self.count(self._given)
+        self.on_read(self._given)
         return len(data)

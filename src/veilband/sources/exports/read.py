@@ -2,27 +2,36 @@
 
 import datetime as dt
 import os
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from veilband.errors import DataError
-from veilband.sources.exports import apple, fitabase, fitbit_account, fitbit_takeout, garmin, samsung
+from veilband.sources.exports.csv_tables import read_csv
 from veilband.sources.exports.dating import date_in_name
 from veilband.sources.exports.days import Day
-from veilband.sources.exports.diary import Choices, Diary, merge
-from veilband.sources.exports.files import Progress, walk
+from veilband.sources.exports.files import File, Progress, walk
+from veilband.sources.exports.records import Choices, Records, merge
+from veilband.sources.exports.tables import Layout
 from veilband.sources.exports.times import DateOrder, find_zone
+from veilband.sources.exports.vendors import apple, fitbit_tables, fitbit_takeout, garmin, samsung
 
-# A reader takes a file and its vendor's diary, and says whether the file was one of its own.
-_READERS = (
-    ("Garmin", garmin.read),
-    ("Apple", apple.read),
-    ("Fitbit", fitabase.read),
-    ("Fitbit", fitbit_account.read),
-    ("Samsung", samsung.read),
-    ("Fitbit", fitbit_takeout.read),
-)
+
+class Vendor(NamedTuple):
+    """The layouts of a vendor's CSV files, and a reader of its others, which says if a file was its own."""
+
+    layouts: Sequence[Layout] = ()
+    read: Callable[[File, Records], bool] = lambda file, records: False
+
+
+VENDORS = {
+    "Garmin": Vendor(read=garmin.read),
+    "Apple Health": Vendor(read=apple.read),
+    "Fitbit": Vendor(fitbit_tables.LAYOUTS, fitbit_takeout.read),
+    "Samsung Health": Vendor(samsung.LAYOUTS),
+}
 
 
 @dataclass(frozen=True)
@@ -47,11 +56,14 @@ def load_export(
     bytes done and their total.
     """
     choices = Choices(find_zone(timezone), person, date_order)
-    diaries = {vendor: Diary(choices) for vendor, _ in _READERS}
+    found = {name: Records(choices) for name in VENDORS}
     dates = []
     with closing(walk(Path(path), progress or (lambda done, total: None))) as files:
         for file in files:
-            if any(read(file, diaries[vendor]) for vendor, read in _READERS):
+            if any(
+                vendor.read(file, found[name]) or read_csv(file, vendor.layouts, found[name])
+                for name, vendor in VENDORS.items()
+            ):
                 dates.append(file.stated_date or date_in_name(file.name, choices.zone) or file.packed_on)
     if not dates:
         raise DataError(
@@ -59,8 +71,8 @@ def load_export(
             "a folder or a file from Apple Health (XML), Fitbit (Takeout JSON, or CSV with English column "
             "names), Fitabase (daily tables as CSV), Samsung Health (CSV) or Garmin (wellness FIT files)."
         )
-    fitabase.check_person(str(path), diaries["Fitbit"].people, person)
-    return Export(merge(list(diaries.values())), max(filter(None, dates), default=None))
+    found["Fitbit"].check_person(str(path))
+    return Export(merge(list(found.values())), max(filter(None, dates), default=None))
 
 
 def read_export(

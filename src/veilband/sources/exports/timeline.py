@@ -1,7 +1,7 @@
 """Millions of timed records from several devices, kept small and counted once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -15,19 +15,17 @@ Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 MOST_SOURCES = 1000
-# Records are filed by periods of about 18 hours, so that a start and a length take two bytes each.
-PERIOD = 2**16
 _OFFSET_UNIT = 900
 UNKNOWN_OFFSET = 127 * _OFFSET_UNIT
 
-_ROW = np.dtype([("start", "u2"), ("length", "u2"), ("source", "u2"), ("offset", "i1"), ("amount", "f4")])
-_BATCH_BYTES = 2**15 * _ROW.itemsize
-_LAST_INSTANT = 2**37
+_ROW = np.dtype([("start", "u4"), ("length", "u2"), ("source", "u2"), ("offset", "i1"), ("amount", "f4")])
+_LONGEST = 2**16  # About 18 hours.
+_PERIOD = 2**20  # About 12 days, which are worked on at a time.
 _INSTANT_LENGTH = 0.001
 
 
 class Rank(IntEnum):
-    """Whose word counts first for a stretch of time."""
+    """Which source counts first where several cover the same time."""
 
     WATCH = 0
     OTHER = 1
@@ -47,17 +45,16 @@ class Batch(NamedTuple):
 
 
 class Timeline:
-    """The records of one measure, at 11 bytes each."""
+    """The records of one measure, at 13 bytes each."""
 
     def __init__(self) -> None:
         self._sources: dict[tuple[Rank, str], int] = {}
         self._volumes = np.zeros(MOST_SOURCES)
         self._periods: defaultdict[int, bytearray] = defaultdict(bytearray)
-        self._unfiled, self._unfiled_periods = bytearray(), bytearray()
-        self._tidy_sizes: dict[int, int] = {}
+        self._size_limits: defaultdict[int, int] = defaultdict(lambda: 2**20)
 
     def __bool__(self) -> bool:
-        return bool(self._periods or self._unfiled)
+        return bool(self._periods)
 
     def source(self, name: str = "", rank: Rank = Rank.OTHER) -> int:
         """The number by which `add` knows a device or an app."""
@@ -66,76 +63,57 @@ class Timeline:
             raise DataError(f"The export names over {MOST_SOURCES:,} devices. Give one wearer's export.")
         return number
 
+    def add_rows(self, rows: Iterable[tuple[int, int, int, float, str]]) -> None:
+        """Records as a start, an end, an offset, an amount and a device's name."""
+        if columns := list(zip(*rows, strict=True)):
+            start, end, offset, amount, devices = columns
+            self.add(start, end, offset, amount, [self.source(device) for device in devices])
+
     def add(
         self, start: ArrayLike, end: ArrayLike, offset: ArrayLike, amount: ArrayLike, source: ArrayLike
     ) -> None:
-        """Keep the records, except those that run backwards, or for longer than a period."""
+        """Keep the records, except those that run backwards or for over 18 hours."""
         start = np.asarray(start, np.int64)
         length = np.asarray(end, np.int64) - start
         rows = np.empty(len(start), _ROW)
-        rows["start"], rows["length"], rows["source"], rows["amount"] = start % PERIOD, length, source, amount
+        rows["start"], rows["length"], rows["source"], rows["amount"] = start, length, source, amount
         rows["offset"] = np.asarray(offset, np.int64) // _OFFSET_UNIT
-        kept = np.flatnonzero((length >= 0) & (length < PERIOD) & (start > PERIOD) & (start < _LAST_INSTANT))
-        self._unfiled += rows.take(kept).tobytes()
-        self._unfiled_periods += (start[kept] // PERIOD).tobytes()
-        if len(self._unfiled) > 4 * _BATCH_BYTES:
-            self._file()
-
-    def _file(self) -> None:
-        """Sort many rows into their periods at once, since an export need not be in order of time."""
-        period_of = np.frombuffer(self._unfiled_periods, np.int64)
-        order = np.argsort(period_of, kind="stable")
-        rows = np.frombuffer(self._unfiled, _ROW).take(order)
-        self._unfiled, self._unfiled_periods = bytearray(), bytearray()
+        kept = np.flatnonzero((length >= 0) & (length < _LONGEST) & (start > _LONGEST) & (start < 2**32))
+        rows = rows.take(kept[np.argsort(start[kept])])
         self._volumes += np.bincount(rows["source"], rows["amount"], MOST_SOURCES)
-        periods, firsts = np.unique(period_of[order], return_index=True)
+        periods, firsts = np.unique(rows["start"] // _PERIOD, return_index=True)
         packed, cuts = rows.tobytes(), (np.append(firsts, len(rows)) * _ROW.itemsize).tolist()
         for period, first, last in zip(periods.tolist(), cuts, cuts[1:], strict=False):
-            filed = self._periods[period]
-            filed += packed[first:last]
-            if len(filed) > _BATCH_BYTES and len(filed) > 2 * self._tidy_sizes.get(period, 0):
-                filed[:] = self._distinct([period])[0].tobytes()
-                self._tidy_sizes[period] = len(filed)
+            stored = self._periods[period]
+            stored += packed[first:last]
+            if len(stored) > self._size_limits[period]:
+                stored[:] = _distinct(np.frombuffer(bytes(stored), _ROW)).tobytes()
+                self._size_limits[period] += 2 * len(stored)
 
     def batches(self, offset_at: Callable[[int], int]) -> Iterator[Batch]:
         """Every record once, by start, in batches that hold all that overlaps their own records."""
-        self._file()
         ranks = np.array([rank for rank, _ in self._sources])
         precedence = np.argsort(np.lexsort((-self._volumes[: len(ranks)], ranks)))
-        for periods in self._groups():
-            rows, start = self._distinct([periods[0] - 1, *periods, periods[-1] + 1])
-            offset = rows["offset"].astype(np.int64) * _OFFSET_UNIT
+        for period in sorted(self._periods):
+            rows = np.frombuffer(b"".join(self._periods.get(period + step, b"") for step in (-1, 0, 1)), _ROW)
+            since = rows["start"].astype(np.int64) - period * _PERIOD
+            rows = _distinct(rows[(since > -2 * _LONGEST) & (since < _PERIOD + 2 * _LONGEST)])
+            start, offset = rows["start"].astype(np.int64), rows["offset"].astype(np.int64) * _OFFSET_UNIT
             unknown = offset == UNKNOWN_OFFSET
             slots, slot_of = np.unique(start[unknown] // _OFFSET_UNIT * _OFFSET_UNIT, return_inverse=True)
             offset[unknown] = np.array([offset_at(slot) for slot in slots.tolist()])[slot_of]
-            own = (start >= periods[0] * PERIOD) & (start < (periods[-1] + 1) * PERIOD)
-            amount = rows["amount"].astype(np.float64)
+            amount, own = rows["amount"].astype(np.float64), start // _PERIOD == period
             yield Batch(start, start + rows["length"], offset, amount, precedence[rows["source"]], own)
 
-    def _groups(self) -> Iterator[list[int]]:
-        group: list[int] = []
-        size = 0
-        for period in sorted(self._periods):
-            group.append(period)
-            if (size := size + len(self._periods[period])) >= _BATCH_BYTES:
-                yield group
-                group, size = [], 0
-        if group:
-            yield group
 
-    def _distinct(self, periods: list[int]) -> tuple[NDArray[np.void], Integers]:
-        """Rows and their starts. Of what one source says about one stretch of time, the most stands."""
-        filed = [self._periods.get(period, b"") for period in periods]
-        rows = np.frombuffer(b"".join(filed), _ROW)
-        counts = [len(part) // _ROW.itemsize for part in filed]
-        start = np.repeat(np.array(periods, np.int64), counts) * PERIOD + rows["start"]
-        key = (start * PERIOD + rows["length"]) * MOST_SOURCES + rows["source"]
-        order = np.lexsort((rows["amount"], key))
-        rows, key = rows.take(order), key[order]
-        # Two entries at one instant, as typed by hand, are two unless they are equal.
-        differ = (np.diff(key) != 0) | ((rows["length"][1:] == 0) & (np.diff(rows["amount"]) != 0))
-        kept = np.flatnonzero(np.append(differ, True))
-        return rows.take(kept), start[order[kept]]
+def _distinct(rows: NDArray[np.void]) -> NDArray[np.void]:
+    """Rows by start. Where one source repeats a stretch of time, its largest amount is kept."""
+    key = (rows["start"].astype(np.int64) * _LONGEST + rows["length"]) * MOST_SOURCES + rows["source"]
+    order = np.lexsort((rows["amount"], key))
+    rows, key = rows.take(order), key[order]
+    # Two entries at one instant, as typed by hand, are two unless they are equal.
+    differ = (np.diff(key) != 0) | ((rows["length"][1:] == 0) & (np.diff(rows["amount"]) != 0))
+    return rows.compress(np.append(differ, True))
 
 
 def uncovered_shares(start: Integers, end: Integers, layer: Integers) -> Floats:

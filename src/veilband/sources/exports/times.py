@@ -70,14 +70,16 @@ def date_of(day_number: int) -> dt.date:
     return _EPOCH.date() + dt.timedelta(days=day_number)
 
 
-def settle_order(texts: Iterable[str], asked: DateOrder | None, usual: DateOrder | None) -> DateOrder:
+def settle_order(
+    texts: Iterable[str], asked: DateOrder | None, usual: DateOrder | None, source: str
+) -> DateOrder:
     """Whether a file's dates put the day or the month first. `usual` is the order that its vendor writes."""
     found = {match[0]: match for text in texts if (match := _YEAR_LAST.search(text))}
     day_first = [text for text, match in found.items() if int(match[1]) > 12 >= int(match[3])]
     month_first = [text for text, match in found.items() if int(match[3]) > 12 >= int(match[1])]
     if day_first and month_first:
         raise DataError(
-            f"{quoted(day_first[0])} puts the day first but {quoted(month_first[0])} the month. "
+            f"{source}: {quoted(day_first[0])} puts the day first but {quoted(month_first[0])} the month. "
             "Download the file again, or write all its dates as YYYY-MM-DD."
         )
     if day_first or month_first:
@@ -93,8 +95,8 @@ def settle_order(texts: Iterable[str], asked: DateOrder | None, usual: DateOrder
     if usual:
         return usual
     raise DataError(
-        f"{quoted(unclear[0])} may put the day or the month first, and no other date settles which. "
-        "Add --date-order day-first or --date-order month-first."
+        f"{source}: {quoted(unclear[0])} may put the day or the month first, and no other date settles "
+        "which. Add --date-order day-first or --date-order month-first."
     )
 
 

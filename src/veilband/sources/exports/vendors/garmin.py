@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from veilband.sources.exports.days import MOST_HEART_RATE, MOST_STEPS
-from veilband.sources.exports.diary import Diary
 from veilband.sources.exports.files import File, cut_short
+from veilband.sources.exports.records import Records
 from veilband.sources.exports.timeline import UNKNOWN_OFFSET
 from veilband.sources.exports.times import DAY, date_of, offset_at
 
@@ -25,20 +25,19 @@ _FAULTS = (struct.error, ArithmeticError, AssertionError, LookupError, TypeError
 Fields = dict[str, Any]
 
 
-def read(file: File, diary: Diary) -> bool:
+def read(file: File, records: Records) -> bool:
     if file.stream.peek(12)[8:12] != b".FIT":
         return False
     try:
-        _read_messages(file, diary)
+        _read_messages(file, records)
     except _FAULTS as error:
         raise cut_short(file.name, str(error)) from None
     return True
 
 
-def _read_messages(file: File, diary: Diary) -> None:
+def _read_messages(file: File, records: Records) -> None:
     device = offset = stage_start = None
-    stages: list[tuple[int, int, int]] = []
-    rates: list[tuple[int, int, float]] = []
+    stages, rates = [], []
     for name, fields, time in _messages(file):
         if name == "file_id":
             if fields.get("type") in _OTHER_FILE_TYPES:
@@ -47,32 +46,28 @@ def _read_messages(file: File, diary: Diary) -> None:
         if time is None:
             continue
         if "local_timestamp" in fields and abs(ahead := fields["local_timestamp"] + _FIT_EPOCH - time) < DAY:
-            offset = diary.offsets[time] = round(ahead / 900) * 900
+            offset = records.offsets[time] = round(ahead / 900) * 900
         if name == "monitoring" and fields.get("activity_type") in _ON_FOOT:
             # The raw number is steps, though the profile halves it where it calls the field cycles.
             if (steps := fields.get("steps", fields.get("cycles"))) is not None and steps <= MOST_STEPS:
-                local = time + (offset_at(time, diary.choices.zone) if offset is None else offset)
+                local = time + (offset_at(time, records.choices.zone) if offset is None else offset)
                 # The total written at midnight closes the day before, but a zero opens the new one.
                 date = date_of((local - (steps > 0)) // DAY)
-                diary.count_steps(date, steps, device, fields["activity_type"])
+                records.add_running_total(date, steps, device, fields["activity_type"])
         elif name == "monitoring_hr_data":
             # The second of these is a mean over seven days.
             rate = fields.get("current_day_resting_heart_rate") or fields.get("resting_heart_rate", 0)
             if rate <= MOST_HEART_RATE:
-                rates.append((time, UNKNOWN_OFFSET if offset is None else offset, rate))
+                rates.append((time, time, UNKNOWN_OFFSET if offset is None else offset, rate, ""))
         elif name == "event" and (fields.get("event"), fields.get("event_type")) == (_SLEEP_EVENT, _START):
             stage_start = time
         elif name == "sleep_level":
             # A level is stamped when it ends.
             if stage_start is not None and time - stage_start <= _LONGEST_STAGE:
-                stages.append((stage_start, time, (time - stage_start) * (fields.get(name) in _ASLEEP)))
+                stages.append((stage_start, time, UNKNOWN_OFFSET, fields.get(name) in _ASLEEP, str(device)))
             stage_start = time
-    if stages:
-        start, end, asleep = zip(*stages, strict=True)
-        diary.sleep.add(start, end, UNKNOWN_OFFSET, asleep, diary.sleep.source(str(device)))
-    if rates:
-        times, offsets, values = zip(*rates, strict=True)
-        diary.heart_rates.add(times, times, offsets, values, diary.heart_rates.source())
+    records.sleep.add_rows(stages)
+    records.heart_rates.add_rows(rates)
 
 
 def _messages(file: File) -> Iterator[tuple[str, Fields, int | None]]:

@@ -7,12 +7,12 @@ from functools import lru_cache
 import numpy as np
 
 from veilband.sources.exports import cells
-from veilband.sources.exports.apple_xml import Record, is_health_data, read_records
 from veilband.sources.exports.days import MOST_HEART_RATE, MOST_STEPS
-from veilband.sources.exports.diary import Diary
 from veilband.sources.exports.files import File
+from veilband.sources.exports.records import Records
 from veilband.sources.exports.timeline import Floats, Integers, Rank, Timeline
 from veilband.sources.exports.times import DAY, date_of, offset_at, parse_time, seconds, settle_order
+from veilband.sources.exports.vendors.apple_xml import Record, is_health_data, read_records
 
 _STEPS = "HKQuantityTypeIdentifierStepCount"
 _SLEEP = "HKCategoryTypeIdentifierSleepAnalysis"
@@ -26,7 +26,7 @@ _HARDWARE = re.compile(r"hardware:([A-Za-z]+[\d,]*\d)")
 _MODEL = re.compile(r"model:([^,>]*)")
 
 
-def read(file: File, diary: Diary) -> bool:
+def read(file: File, records: Records) -> bool:
     if not is_health_data(file):
         return False
     if stamp := _EXPORT_DATE.search(file.head):
@@ -34,44 +34,46 @@ def read(file: File, diary: Diary) -> bool:
             [stamp[1]], lambda text: parse_time(text, "day-first"), lambda _: f"{file.name}, ExportDate"
         )[0].date()
     adders = {_STEPS: _add_steps, _SLEEP: _add_sleep, _RESTING_HEART_RATE: _add_heart_rates}
-    for kind, records in read_records(file, list(adders)):
-        adders[kind](file, records, diary)
+    for kind, run in read_records(file, list(adders)):
+        adders[kind](file, run, records)
     return True
 
 
-def _add_steps(file: File, records: list[Record], diary: Diary) -> None:
-    (start, end), (offset, _) = _spans(file, records, diary)
-    steps = _amounts(file, records, MOST_STEPS)
-    source = _sources(records, diary.steps)
+def _add_steps(file: File, run: list[Record], records: Records) -> None:
+    (start, end), (offset, _) = _spans(file, run, records)
+    steps = _amounts(file, run, MOST_STEPS)
+    source = _sources(run, records.steps)
     total = end - start >= _DAY_TOTAL
     for row in np.flatnonzero(total & (end - start < 2 * DAY)).tolist():
         middle = int(start[row] + end[row]) // 2 + int(offset[row])
-        diary.count_steps(date_of(middle // DAY), float(steps[row]), int(source[row]), int(start[row]))
+        records.add_running_total(
+            date_of(middle // DAY), float(steps[row]), int(source[row]), int(start[row])
+        )
     # A record that runs backwards still says when its steps were taken.
     end = np.maximum(start, end)
-    diary.steps.add(start[~total], end[~total], offset[~total], steps[~total], source[~total])
+    records.steps.add(start[~total], end[~total], offset[~total], steps[~total], source[~total])
 
 
-def _add_sleep(file: File, records: list[Record], diary: Diary) -> None:
-    (start, end), (_, offset) = _spans(file, records, diary)
-    values = [record.get("value", "") for record in records]
+def _add_sleep(file: File, run: list[Record], records: Records) -> None:
+    (start, end), (_, offset) = _spans(file, run, records)
+    values = [record.get("value", "") for record in run]
     asleep = np.array(["Asleep" in value or value in ("1", "3", "4", "5") for value in values])
     awake = np.array(["Awake" in value or value == "2" for value in values])
-    source = np.where(asleep | awake, _sources(records, diary.sleep), diary.sleep.source(rank=Rank.IN_BED))
-    diary.sleep.add(start, end, offset, (end - start) * asleep, source)
+    source = np.where(asleep | awake, _sources(run, records.sleep), records.sleep.source(rank=Rank.IN_BED))
+    records.sleep.add(start, end, offset, asleep, source)
 
 
-def _add_heart_rates(file: File, records: list[Record], diary: Diary) -> None:
+def _add_heart_rates(file: File, run: list[Record], records: Records) -> None:
     # A day's record may begin a few minutes before midnight.
-    (start, end), (offset, _) = _spans(file, records, diary)
+    (start, end), (offset, _) = _spans(file, run, records)
     middle = np.where(abs(end - start) < 2 * DAY, (start + end) // 2, start)
-    rates = _amounts(file, records, MOST_HEART_RATE)
-    diary.heart_rates.add(middle, middle, offset, rates, diary.heart_rates.source())
+    rates = _amounts(file, run, MOST_HEART_RATE)
+    records.heart_rates.add(middle, middle, offset, rates, records.heart_rates.source())
 
 
-def _sources(records: list[Record], timeline: Timeline) -> Integers:
+def _sources(run: list[Record], timeline: Timeline) -> Integers:
     # A device string opens with a memory address, which differs from record to record.
-    keys = [(record.get("sourceName", ""), record.get("device", "").partition(",")[2]) for record in records]
+    keys = [(record.get("sourceName", ""), record.get("device", "").partition(",")[2]) for record in run]
     numbers = {key: timeline.source(*_identify(*key)) for key in dict.fromkeys(keys)}
     return np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
 
@@ -89,21 +91,21 @@ def _identify(name: str, device: str) -> tuple[str, Rank]:
     return identity, Rank.OTHER
 
 
-def _amounts(file: File, records: list[Record], most: float) -> Floats:
-    texts = [record.get("value", "") for record in records]
+def _amounts(file: File, run: list[Record], most: float) -> Floats:
+    texts = [record.get("value", "") for record in run]
     try:
         known = {text: float(text) for text in set(texts)}
         numbers = np.fromiter(map(known.__getitem__, texts), np.float64, len(texts))
     except ValueError:
-        numbers = np.array(cells.amounts(texts, most, _place(file, records)), np.float64)
+        numbers = np.array(cells.amounts(texts, most, _place(file, run)), np.float64)
     return np.where((numbers >= 0) & (numbers <= most), numbers, 0)
 
 
-def _spans(file: File, records: list[Record], diary: Diary) -> tuple[Integers, Integers]:
+def _spans(file: File, run: list[Record], records: Records) -> tuple[Integers, Integers]:
     """Unix times, and the offsets from UTC that they were written with: a row of starts and one of ends."""
-    texts = [record.get("startDate", "") for record in records]
-    texts += [record.get("endDate") or start for record, start in zip(records, texts, strict=True)]
-    local, offset = _usual_stamps(texts) or _other_stamps(texts, _place(file, records * 2), diary)
+    texts = [record.get("startDate", "") for record in run]
+    texts += [record.get("endDate") or start for record, start in zip(run, texts, strict=True)]
+    local, offset = _usual_stamps(texts) or _other_stamps(file, texts, _place(file, run * 2), records)
     return (local - offset).reshape(2, -1), offset.reshape(2, -1)
 
 
@@ -120,18 +122,18 @@ def _usual_stamps(texts: list[str]) -> tuple[Integers, Integers] | None:
     return None
 
 
-def _other_stamps(texts: list[str], place: cells.Place, diary: Diary) -> tuple[Integers, Integers]:
-    order = settle_order(texts, diary.choices.date_order, usual=None)
+def _other_stamps(
+    file: File, texts: list[str], place: cells.Place, records: Records
+) -> tuple[Integers, Integers]:
+    order = settle_order(texts, records.choices.date_order, None, file.name)
     times = cells.parse_column(texts, lambda text: parse_time(text, order), place)
     local = [seconds(time.replace(tzinfo=None)) for time in times]
     offset = [
-        clock - seconds(time) if time.tzinfo else offset_at(clock, diary.choices.zone)
+        clock - seconds(time) if time.tzinfo else offset_at(clock, records.choices.zone)
         for time, clock in zip(times, local, strict=True)
     ]
     return np.array(local, np.int64), np.array(offset, np.int64)
 
 
-def _place(file: File, records: list[Record]) -> cells.Place:
-    return lambda row: (
-        f"{file.name}, the {records[row]['type']} record that starts {records[row].get('startDate')}"
-    )
+def _place(file: File, run: list[Record]) -> cells.Place:
+    return lambda row: f"{file.name}, the {run[row]['type']} record that starts {run[row].get('startDate')}"

@@ -6,20 +6,18 @@ can neither trip over it nor learn of an entity.
 
 import codecs
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-
-from lxml import etree
+from collections.abc import Callable, Iterator, Sequence
+from html.parser import HTMLParser
+from xml.parsers import expat
 
 from veilband.errors import DataError
 from veilband.sources.exports.files import File, cut_short
 from veilband.text import quoted
 
-Record = Mapping[str, str]
-ByType = dict[str, list[Record]]
+Record = dict[str, str]
 
 _BLOCK = 2**19
-# Arrays pay only from some size on, which a rare type takes many blocks to reach.
+# Records are handed on in runs of at least this many, for which NumPy is quick.
 _RUN = 1000
 _LONGEST_TAG = 2**23
 _RECORD = b"<Record"
@@ -41,68 +39,50 @@ def read_records(file: File, types: Sequence[str]) -> Iterator[tuple[str, list[R
     waiting: dict[str, list[Record]] = {kind: [] for kind in types}
     for block in _blocks(file):
         if any(mark in block for mark in marks):
-            for kind, records in _parse(file, block, types).items():
-                waiting[kind] += records
-                if len(waiting[kind]) >= _RUN:
-                    yield kind, waiting[kind]
-                    waiting[kind] = []
+            for record in _parse(file, block, marks):
+                if (run := waiting.get(record.get("type", ""))) is not None:
+                    run.append(record)
+            for kind in [kind for kind, run in waiting.items() if len(run) >= _RUN]:
+                yield kind, waiting[kind]
+                waiting[kind] = []
     yield from ((kind, records) for kind, records in waiting.items() if records)
 
 
-class _Records:
-    """A parser's target that keeps the wanted records, which is quicker than building a tree."""
-
-    def __init__(self, types: Sequence[str]) -> None:
-        self._found: ByType = {kind: [] for kind in types}
-
-    def start(self, tag: str, attributes: Record) -> None:
-        if tag == "Record" and (kind := attributes.get("type")) in self._found:
-            self._found[kind].append(attributes)
-
-    def close(self) -> ByType:
-        # The parser is part of a cycle, which would keep the records until the next collection.
-        found, self._found = self._found, {}
-        return found
+def _parse(file: File, block: bytes, marks: list[bytes]) -> list[Record]:
+    found: list[Record] = []
+    parser = expat.ParserCreate("utf-8")
+    parser.StartElementHandler = lambda tag, attributes: found.append(attributes) if tag == "Record" else None
+    try:
+        parser.Parse(b"<block>%b</block>" % block, True)
+    except expat.ExpatError:
+        return list(_salvage(file, block, marks))
+    return found
 
 
-class _FirstTag:
-    """A target for the HTML parser, which gives names in lower case and adds tags of its own."""
+class _LoneRecord(HTMLParser):
+    """One record by the forgiving rules of HTML, which gives names in lower case."""
 
-    def __init__(self) -> None:
-        self._found: Record = {}
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self.record: Record = {}
+        self.feed(text)
 
-    def start(self, tag: str, attributes: Record) -> None:
-        if tag == "record" and not self._found:
-            self._found = {_NAMES.get(name, name): value for name, value in attributes.items()}
-
-    def close(self) -> Record:
-        found, self._found = self._found, {}
-        return found
-
-
-def _parse(file: File, block: bytes, types: Sequence[str]) -> ByType:
-    with suppress(etree.XMLSyntaxError):
-        parser = etree.XMLParser(target=_Records(types), resolve_entities="internal", no_network=True)
-        found: ByType = etree.fromstring(b"<block>%b</block>" % block, parser)
-        return found
-    records = _Records(types)
-    for record in _salvage(file, block, [kind.encode() for kind in types]):
-        records.start("Record", record)
-    return records.close()
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "record":
+            self.record = {_NAMES.get(name, name): value or "" for name, value in reversed(attrs)}
 
 
 def _salvage(file: File, block: bytes, marks: list[bytes]) -> Iterator[Record]:
-    """Read each record alone, by the forgiving rules of HTML, so that no fault spreads to the next."""
-    parser = etree.HTMLParser(target=_FirstTag(), encoding="utf-8", no_network=True)
+    """Read each record alone, so that no fault spreads to the next."""
     for piece in _COMMENT.sub(b"", block).split(_RECORD)[1:]:
         own = _NEXT_TAG.split(piece, 1)[0]
         if not any(mark in own for mark in marks):
             continue
-        record = etree.fromstring(_RECORD + piece, parser)
+        text = piece.decode(errors="replace").strip()
+        record = _LoneRecord(f"<Record {text}").record
         # A lost quote runs two attributes together.
         lost = any(name not in record and f"{name}=".encode() in own for name in _NEEDED)
         if lost or not record.get("type", "").isalnum():
-            text = piece.decode(errors="replace").strip()
             raise cut_short(file.name, f"at the record with {quoted(text[max(text.find('startDate'), 0) :])}")
         yield record
 

@@ -11,9 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from veilband.errors import DataError
 from veilband.sources.exports.days import Day
 from veilband.sources.exports.timeline import Floats, Integers, Timeline, past_earlier, uncovered_shares
 from veilband.sources.exports.times import DAY, DateOrder, date_of, offset_at
+from veilband.study.attribute import match_key
+from veilband.text import listed, quoted
 
 # A shorter break between sleep records is waking in the night, not the end of it.
 _NIGHT_BREAK = 90 * 60
@@ -42,42 +45,62 @@ class SleepLog(NamedTuple):
 
 
 @dataclass
-class Diary:
+class Records:
     """All that one vendor's files say. An amount of zero is a record without a value."""
 
     choices: Choices
     steps: Timeline = field(default_factory=Timeline)
     # From files that look like steps but are not named so. They count only if there are no others.
     likely_steps: Timeline = field(default_factory=Timeline)
-    # The amount is the seconds asleep: the record's length, or zero.
+    # Sleep stages. The amount is 1 for asleep and 0 for awake or in bed.
     sleep: Timeline = field(default_factory=Timeline)
     heart_rates: Timeline = field(default_factory=Timeline)
     sleep_logs: list[SleepLog] = field(default_factory=list)
-    # The vendor's own figures for whole days, by measure. They come before ours.
-    stated: defaultdict[str, defaultdict[dt.date, set[float]]] = field(
+    # The vendor's own figures for whole days, by measure. They replace what is summed here.
+    day_values: defaultdict[str, defaultdict[dt.date, set[float]]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(set))
     )
-    device_steps: defaultdict[tuple[dt.date, Hashable], dict[Hashable, float]] = field(
+    running_totals: defaultdict[tuple[dt.date, Hashable], dict[Hashable, float]] = field(
         default_factory=lambda: defaultdict(dict)
     )
     people: set[str] = field(default_factory=set)
-    profile_zone: dt.tzinfo | None = None
+    usual_zone: dt.tzinfo | None = None
     # The device's offset from UTC, by the Unix time at which it said so.
     offsets: dict[int, int] = field(default_factory=dict)
 
-    def state(self, measure: str, date: dt.date, value: float) -> None:
-        self.stated[measure][date].add(value)
+    def add_day(self, measure: str, date: dt.date | None, value: float) -> None:
+        if date:
+            self.day_values[measure][date].add(value)
 
-    def count_steps(self, date: dt.date, steps: float, device: Hashable, activity: Hashable = None) -> None:
+    def is_chosen(self, people: Sequence[str]) -> list[bool]:
+        """Which rows of a table of several people to read."""
+        self.people.update(filter(None, people))
+        if self.choices.person is None or not any(people):
+            return [True] * len(people)
+        return [_person_key(person) == _person_key(self.choices.person) for person in people]
+
+    def check_person(self, source: str) -> None:
+        """Make sure that the days are one person's."""
+        keys, chosen, known = set(map(_person_key, self.people)), self.choices.person, sorted(self.people)
+        if chosen is None and len(keys) > 1:
+            raise DataError(
+                f"{source} holds {len(keys)} people. Say which with --person ID: {listed(known)}."
+            )
+        if chosen is not None and keys and _person_key(chosen) not in keys:
+            raise DataError(f"{source} has no person {quoted(chosen)}. Choose from {listed(known)}.")
+
+    def add_running_total(
+        self, date: dt.date, steps: float, device: Hashable, activity: Hashable = None
+    ) -> None:
         """One device's total so far on a day, for one kind of activity."""
-        totals = self.device_steps[date, device]
+        totals = self.running_totals[date, device]
         totals[activity] = max(steps, totals.get(activity, 0))
 
     def measures(self) -> tuple[ByDate, ByDate, ByDate]:
         """Steps, sleep minutes and resting heart rates, unrounded."""
         steps, sleep, rates = self._steps(), self._sleep(), self._heart_rates()
         for measure, ours in (("steps", steps), ("sleep_minutes", sleep), ("resting_heart_rate", rates)):
-            for date, values in self.stated[measure].items():
+            for date, values in self.day_values[measure].items():
                 combine = fmean if ours is rates else max
                 ours[date] = combine(values - {0}) if any(values) else ours.get(date, 0)
         return steps, sleep, rates
@@ -89,7 +112,7 @@ class Diary:
         ]
         if near:
             return self.offsets[min(near, key=lambda time: abs(time - instant))]
-        return offset_at(instant, self.choices.zone or self.profile_zone)
+        return offset_at(instant, self.choices.zone or self.usual_zone)
 
     @cached_property
     def _offset_times(self) -> list[int]:
@@ -103,7 +126,7 @@ class Diary:
             counted = batch.amount * batch.own
             counted[moved] *= uncovered_shares(batch.start[moved], batch.end[moved], batch.precedence[moved])
             _add_by_date(steps, batch.start + batch.offset, counted)
-        for (date, _), totals in self.device_steps.items():
+        for (date, _), totals in self.running_totals.items():
             steps[date] = max(steps.get(date, 0), sum(totals.values()))
         return steps
 
@@ -122,7 +145,7 @@ class Diary:
             _add_by_date(minutes, waking[asleep & batch.own], counted[asleep & batch.own])
             if self.sleep_logs:
                 nights += zip(batch.start[batch.own].tolist(), reach[batch.own].tolist(), strict=True)
-        for log in _once(self.sleep_logs):
+        for log in _without_repeats(self.sleep_logs):
             # Stages know the minutes awake, so a log counts only where there are none.
             earlier = bisect_left(nights, (log.end,))
             if not earlier or nights[earlier - 1][1] <= log.start:
@@ -138,14 +161,14 @@ class Diary:
         return {date: total / max(counts[date], 1) for date, total in sums.items()}
 
 
-def merge(diaries: Sequence[Diary]) -> list[Day]:
-    """Days, rounded last. Where vendors differ, the one that saw the most counts."""
+def merge(vendors: Sequence[Records]) -> list[Day]:
+    """Days, rounded last. Where vendors differ, the largest total counts, and the mean heart rate."""
     steps: Counter[dt.date] = Counter()
     sleep: Counter[dt.date] = Counter()
     rates: defaultdict[dt.date, list[float]] = defaultdict(list)
     dates: set[dt.date] = set()
-    for diary in diaries:
-        their_steps, their_sleep, their_rates = diary.measures()
+    for records in vendors:
+        their_steps, their_sleep, their_rates = records.measures()
         dates.update(their_steps, their_sleep, their_rates)
         steps |= Counter({date: _nearest(value) for date, value in their_steps.items()})
         sleep |= Counter({date: _nearest(value) for date, value in their_sleep.items()})
@@ -154,7 +177,12 @@ def merge(diaries: Sequence[Diary]) -> list[Day]:
     return [Day(date, steps.get(date), sleep.get(date), _mean_rate(rates[date])) for date in sorted(dates)]
 
 
-def _once(logs: list[SleepLog]) -> Iterator[SleepLog]:
+def _person_key(person: str) -> str:
+    """A data frame may have saved the Id as a decimal number."""
+    return match_key(person).removesuffix(".0")
+
+
+def _without_repeats(logs: list[SleepLog]) -> Iterator[SleepLog]:
     """Logs cut down to the share of their time that no earlier log holds."""
     reach = None
     for log in sorted(logs, key=lambda log: (not log.minutes, log.start, -log.end, -log.minutes)):
