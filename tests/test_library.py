@@ -41,10 +41,9 @@ def test_reports_their_bytes_and_added_tallies_give_one_result():
     assert vb.estimate(make_study(), encoded).rows() == vb.estimate(study, in_parts).rows() == expected
 
 
-def test_no_rows_give_whole_intervals():
+def test_no_rows_give_no_numbers():
     study = make_study()
-    rows = vb.estimate(study, vb.randomize(study, {"a0": [], "a1": []})).rows()
-    assert {(row["low"], row["high"], row["unbiased"]) for row in rows} == {(0, 1, None)}
+    assert vb.estimate(study, vb.randomize(study, {"a0": [], "a1": []})).rows() == []
 
 
 @pytest.mark.parametrize(

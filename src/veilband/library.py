@@ -9,7 +9,6 @@ from veilband.privacy.randomize import randomize_codes
 from veilband.privacy.reports import Reports, decode
 from veilband.results.result import Result
 from veilband.sources.tables.codes import table_codes, weight_levels
-from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.tally import Tally
 from veilband.study import Study
@@ -55,10 +54,7 @@ def estimate(
 
     `assume_independent` narrows the intervals, and is wrong if the choice of weight depends on the values.
     """
-    estimates = estimate_tally(
-        tally(study, reports), confidence=confidence, assume_independent=assume_independent
-    )
-    return Result.of(study, estimates, confidence, assume_independent)
+    return Result.of(tally(study, reports), confidence, assume_independent)
 
 
 def _checked(study: Study) -> Study:

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from tests.helpers import make_study
 from tests.privacy.scripted import exact_law, worst_ratio
-from veilband.lab.audit import exact_ratio, is_at_most_exp
+from veilband.lab.audit import is_at_most_exp
 from veilband.privacy.odds import COIN_SIDES, coin_threshold, exp_below
-from veilband.privacy.plan import WHOLE_SHARE, Plan, Question
+from veilband.privacy.plan import CERTAIN, Plan, Question
 from veilband.privacy.projection import Projection
 from veilband.privacy.randomize import randomize_codes
 from veilband.privacy.subset import Subset
@@ -31,9 +31,9 @@ def laws_of(randomiser):
 
 def record_ratio(plan, level):
     """The worst ratio over every pair of whole records and every encoded report."""
-    shares = [question.share for question in plan.questions if question.level == level]
+    shares = [question.chance for question in plan.questions if question.level == level]
     starts = accumulate(shares, initial=0)
-    words = {start: Fraction(share, WHOLE_SHARE) for start, share in zip(starts, shares, strict=False)}
+    words = {start: Fraction(share, CERTAIN) for start, share in zip(starts, shares, strict=False)}
 
     def law(record):
         levels, codes = np.array([level], np.uint8), list(np.array(record, np.uint8)[:, None])
@@ -48,7 +48,7 @@ def test_every_subset_is_within_the_budget(cells, size, budget):
     subset = Subset(cells, size, budget)
     laws = laws_of(subset)
     assert len(laws[0]) == comb(cells, size)
-    assert worst_ratio(laws) == exact_ratio(subset)
+    assert worst_ratio(laws) == subset.likelihood_ratio
     assert is_at_most_exp(worst_ratio(laws), budget)
     support = sum(
         float(chance) * subset.support(np.frombuffer(answer, np.uint8)[None])
@@ -62,7 +62,7 @@ def test_every_subset_is_within_the_budget(cells, size, budget):
 def test_every_projection_is_within_the_budget(cells, rows, budget):
     projection = Projection(cells, rows, budget, "seed", 0)
     ratio = worst_ratio(laws_of(projection))
-    assert ratio == exact_ratio(projection)
+    assert ratio == projection.likelihood_ratio
     assert is_at_most_exp(ratio, budget)
 
 
@@ -92,7 +92,7 @@ def test_any_coin_rounds_toward_noise(budget, cells, data):
     size = data.draw(st.integers(1, cells - 1))
     for randomiser in (Subset(cells, size, budget), Projection(cells, size, budget, "seed", 0)):
         assert 0 < randomiser.threshold < COIN_SIDES
-        assert is_at_most_exp(exact_ratio(randomiser), budget)
+        assert is_at_most_exp(randomiser.likelihood_ratio, budget)
     assert is_at_most_exp(exp_below(budget), budget)
     assert not is_at_most_exp(exp_below(budget) * (1 + Fraction(1, 10**30)), budget)
 

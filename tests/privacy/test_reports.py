@@ -13,7 +13,7 @@ from veilband.errors import ReportError, StudyError
 from veilband.privacy.entropy import Noise
 from veilband.privacy.plan import Plan, Question
 from veilband.privacy.randomize import randomize_codes, randomize_one
-from veilband.privacy.reports import decode, rows_by_question, sift
+from veilband.privacy.reports import decode, rows_by_number, sift
 from veilband.stats.tally import Tally
 
 # One question of each spelling: a single cell, a list, a mask with spare bits, and a group.
@@ -120,7 +120,9 @@ def test_a_projection_row_past_the_matrix_is_refused():
 @given(data=st.data())
 def test_no_bytes_count_for_more_than_one_report(plan, data):
     changed = bytearray(
-        randomize_codes(plan, np.zeros(1, np.uint8), [np.zeros(1, np.uint8)] * 2, Noise(bytes(32))).encoded()
+        randomize_codes(
+            plan, np.zeros(1, np.uint8), [np.zeros(1, np.uint8)] * len(plan.study.sizes), Noise(bytes(32))
+        ).encoded()
     )
     for place, byte in data.draw(
         st.dictionaries(st.integers(0, len(changed) - 1), st.integers(0, 255))
@@ -135,14 +137,14 @@ def test_no_bytes_count_for_more_than_one_report(plan, data):
 
 @given(st.lists(st.sampled_from([0, 1, 5, 8191]), max_size=40))
 def test_rows_are_grouped_by_question(questions):
-    groups = {number: rows.tolist() for number, rows in rows_by_question(np.array(questions, np.uint16))}
+    groups = {number: rows.tolist() for number, rows in rows_by_number(np.array(questions, np.uint16))}
     assert groups == {q: [row for row, other in enumerate(questions) if other == q] for q in set(questions)}
 
 
 def test_rows_are_grouped_when_a_key_needs_more_than_32_bits():
     questions = np.zeros(2**19 + 1, np.uint16)
     questions[[3, -1]] = 8191
-    assert dict(rows_by_question(questions))[8191].tolist() == [3, 2**19]
+    assert dict(rows_by_number(questions))[8191].tolist() == [3, 2**19]
 
 
 @PLANS
@@ -170,7 +172,7 @@ def test_a_plan_that_does_not_fit_is_refused(change):
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"\xff", b"[" * 100_000, SUBSET.to_json().replace(b":1,", b":2,", 1)]
+    "content", [b"", b"\xff", b"[" * 100_000, SUBSET.to_json().replace(b":1,", b":3,", 1)]
 )
 def test_an_unreadable_or_newer_plan_is_refused(content):
     with pytest.raises(StudyError, match="Veilband"):

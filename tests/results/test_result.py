@@ -83,7 +83,10 @@ def test_every_outlet_takes_a_real_estimate(rows):
     table = {"steps": [100] * rows, "gender": ["male"] * rows}
     result = vb.estimate(STUDY, vb.randomize(STUDY, table))
     json.dumps(result.to_document(), allow_nan=False)
-    assert result.to_polars().height == len(result.to_csv().splitlines()) - 1 == 5
+    assert result.to_polars().height == len(result.to_csv().splitlines()) - 1 == len(result.rows())
+    assert len(result.rows()) in {0: [0], 1: [2, 3, 5], 3000: [5]}[rows], (
+        "only what reports describe has rows"
+    )
     for outlet in (str(result), result._repr_html_(), result.to_html()):
         assert ("no reports here yet" in outlet) == (rows == 0)
         assert ("too thin to read" in outlet) == (rows == 1)

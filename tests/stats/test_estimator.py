@@ -8,10 +8,10 @@ from scipy.stats import chi2
 from tests.helpers import make_study
 from tests.stats.trials import draw, figures, levels_for, reports_of, tallies
 from veilband import Study, VeilbandError
-from veilband.stats.chance import chi_square_tail
 from veilband.stats.estimates import Estimates
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
+from veilband.stats.tails import chi_square_tail
 from veilband.stats.tally import Tally
 
 SLEEP = Study.from_document(
@@ -51,11 +51,15 @@ def test_any_tally_gives_shares_inside_their_intervals(seed):
     for count, copies in (0, 1), (1, 1), (2, 1), (30, 1), (3000, 1), (3, 10**9), (3000, 10**6):
         codes = draw(rng, joint, count)
         tally = Tally.of(reports_of(rng, study, codes, levels_for(rng, study, codes, rng.choice([0, 1]))))
-        tally = Tally(tally.plan, {number: counts * copies for number, counts in tally.counts.items()})
+        tally = Tally(
+            tally.plan, {0: {at: each * copies for at, each in tally.counts.items()}} if count else {}
+        )
         found = estimate_tally(tally, assume_independent=seed % 4 == 0, confidence=rng.choice([0.01, 0.95]))
         assert msgspec.json.decode(msgspec.json.encode(found), type=Estimates) == found
         for each in *found.attributes, *found.crosstabs, *found.within:
-            assert sum(share.estimate for share in each.shares) == pytest.approx(1, abs=1e-9)
+            assert sum(share.estimate for share in each.shares) == pytest.approx(
+                min(each.answers, 1), abs=1e-9
+            )
             assert all(0 <= share.low <= share.estimate <= share.high <= 1 for share in each.shares)
             assert all(share.low < share.high for share in each.shares) or copies > 1
             assert each.independence_p is None or 0 <= each.independence_p <= 1
@@ -66,7 +70,7 @@ def test_no_reports_say_nothing():
     assert (found.reports, found.reports_by_level) == (0, (0, 0))
     for each in *found.attributes, *found.crosstabs, *found.within:
         assert (each.answers, each.independence_p) == (0, None)
-        assert {(share.low, share.high, share.unbiased) for share in each.shares} == {(0, 1, None)}
+        assert each.shares == ()
 
 
 def test_one_report_says_little():

@@ -15,7 +15,7 @@ from tests.stats.trials import (
     reports_of,
     tallies,
 )
-from veilband.privacy.plan import WHOLE_SHARE
+from veilband.privacy.plan import CERTAIN
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.tally import Tally
@@ -96,11 +96,11 @@ def test_a_thin_level_that_often_goes_unasked_leaves_no_bias():
     # One person is at the strictest level and in the first category. The noise of all others is at its mean.
     plan, people = plan_for(make_study((2, 2, 2), epsilon=0.5, levels=[1])), 10**7
     strict, lax = (number for number, question in enumerate(plan.questions) if question.attributes == (0,))
-    asked, p = plan.questions[strict].share / WHOLE_SHARE, plan.randomiser(strict).p
+    asked, p = plan.questions[strict].chance / CERTAIN, plan.randomiser(strict).p
     others = {lax: (np.array([plan.randomiser(lax).q, plan.randomiser(lax).p, 1]) * people).astype(int)}
 
     def with_answer(counts):
-        return first_attribute([Tally(plan, others | counts)])[0].shares[0].unbiased
+        return first_attribute([Tally(plan, {0: others | counts})])[0].shares[0].unbiased
 
     mean = (
         asked * p * with_answer({strict: np.array([1, 0, 1])})

@@ -89,7 +89,7 @@ def test_projection_asks_each_target_evenly_with_the_rows_of_the_formula():
         (4, 9), mechanism="projection", expected_users=5000, crosstabs=[["a1", "a0"]], levels=[1]
     )
     top = [question for question in plan_for(study).questions if question.level == 1]
-    assert [(q.attributes, q.share) for q in top] == [((0,), 1366), ((1,), 1365), ((1, 0), 1365)]
+    assert [(q.attributes, q.chance) for q in top] == [((0,), 1366), ((1,), 1365), ((1, 0), 1365)]
     assert top[1].size == ceil(log(10) * log(40) / (log(18 / 0.05) / (2.0**2 * 5000)))
     assert {question.size for question in plan_for(study.changed(rows=3)).questions} == {3}
     huge = study.changed(epsilon=20, expected_users=10**10)

@@ -11,13 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilband.privacy.entropy import Bytes, Noise
-from veilband.privacy.odds import COIN_SIDES
 from veilband.privacy.plan import Plan
-from veilband.privacy.projection import Projection
 from veilband.privacy.randomize import randomize_codes
 from veilband.privacy.reports import sift
-from veilband.privacy.sets import LARGEST_LIST
-from veilband.privacy.subset import Subset
+from veilband.study.attribute import OFF_SCALE, SCALE
 
 FALSE_ALARM = 1e-9
 """The chance that the experiment blames a sound mechanism, over all its levels and events."""
@@ -30,7 +27,7 @@ Record = Sequence[int]
 
 
 @dataclass(frozen=True)
-class Finding:
+class LevelAudit:
     """What the audit found for one level."""
 
     level: Fraction
@@ -52,20 +49,25 @@ class Finding:
         return not exact_holds or self.sampled_epsilon > self.budget or self.malformed > 0
 
 
-def audit_plan(plan: Plan, samples: int, progress: Callable[[int, int], None] | None = None) -> list[Finding]:
+def audit_plan(
+    plan: Plan, samples: int, progress: Callable[[int, int], None] | None = None
+) -> list[LevelAudit]:
     """Audit each level, drawing `samples` reports for each of a few records."""
     study = plan.study
-    records = [[0] * len(study.sizes), [size - 1 for size in study.sizes]]
-    records += [[secrets.randbelow(size) for size in study.sizes] for _ in range(_RANDOM_RECORDS)]
+    records = [[0] * len(study.code_bounds), [bound - 1 for bound in study.code_bounds]]
+    for _ in range(_RANDOM_RECORDS):
+        records.append(
+            [*map(secrets.randbelow, study.sizes), *(SCALE * secrets.randbelow(2) for _ in study.means)]
+        )
     findings = []
     for level, weight in enumerate(study.levels):
         numbers = [number for number, question in enumerate(plan.questions) if question.level == level]
         samplings = [_sample(plan, level, record, records, samples) for record in records]
         findings.append(
-            Finding(
+            LevelAudit(
                 level=weight,
                 budget=study.budget(level),
-                exact_ratio=max(exact_ratio(plan.randomiser(number)) for number in numbers),
+                exact_ratio=max(plan.randomiser(number).likelihood_ratio for number in numbers),
                 sampled_epsilon=_lower_bound([events for events, _ in samplings], len(study.levels)),
                 malformed=sum(malformed for _, malformed in samplings),
             )
@@ -73,14 +75,6 @@ def audit_plan(plan: Plan, samples: int, progress: Callable[[int, int], None] | 
         if progress:
             progress(level + 1, len(study.levels))
     return findings
-
-
-def exact_ratio(randomiser: Subset | Projection) -> Fraction:
-    """The ratios of privacy/PROOF.md, from the integer threshold that the coin really uses."""
-    odds = Fraction(randomiser.threshold, COIN_SIDES - randomiser.threshold)
-    if isinstance(randomiser, Projection):
-        return max(odds, 1 / odds)
-    return 1 + odds * randomiser.cells / randomiser.size
 
 
 def is_at_most_exp(ratio: Fraction, budget: Fraction) -> bool:
@@ -103,7 +97,7 @@ def _sample(
     step = _BYTES_AT_ONCE // plan.report_length
     for start in range(0, samples, step):
         rows = min(step, samples - start)
-        codes = [np.full(rows, code, np.uint16) for code in record]
+        codes = [np.full(rows, code, np.min_scalar_type(code)) for code in record]
         encoded = randomize_codes(plan, np.full(rows, level, np.uint8), codes, Noise.fresh()).encoded()
         reports, _ = sift(plan, encoded)
         malformed += rows - len(reports)
@@ -117,16 +111,11 @@ def _sample(
 
 
 def _supports(plan: Plan, number: int, answers: Bytes, record: Record) -> NDArray[np.bool_]:
-    randomiser, group = plan.randomiser(number), plan.questions[number].attributes
-    cell = int(np.ravel_multi_index([record[at] for at in group], [plan.study.sizes[at] for at in group]))
-    if isinstance(randomiser, Projection):
-        rows, sent = np.divmod(answers.view("<u4")[:, 0], 2)
-        found = randomiser.signs(rows)[:, cell // 8] >> cell % 8 & 1 == sent
-    elif randomiser.size <= LARGEST_LIST:
-        found = np.logical_or.reduce([members == cell for members in answers.view("<u2").T])
-    else:
-        found = answers[:, cell // 8] >> cell % 8 & 1 == 1
-    return np.asarray(found)
+    """Which answers support a record's cell. Its means lie on every grid, so none is rounded."""
+    question, attributes = plan.questions[number], len(plan.study.attributes)
+    points = {0: 0, SCALE: question.grid - 1, OFF_SCALE: question.grid}
+    codes = [record[at] if at < attributes else points[record[at]] for at in question.attributes]
+    return plan.randomiser(number).supports(answers, int(np.ravel_multi_index(codes, plan.shapes[number])))
 
 
 def _byte_events(plan: Plan, level: int, encoded: Bytes) -> list[NDArray[np.int64]]:

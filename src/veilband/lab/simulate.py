@@ -11,11 +11,11 @@ from veilband.privacy.entropy import Noise, Numbers
 from veilband.privacy.randomize import randomize_codes
 from veilband.results.result import Result
 from veilband.sources.tables.codes import Progress, count_codes, iter_codes
-from veilband.stats.chance import normal_reach
 from veilband.stats.estimates import Distribution, Estimates
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import level_mix, margins
+from veilband.stats.tails import normal_reach
 from veilband.stats.tally import Tally
 from veilband.stats.variance import Floats
 from veilband.study import Study
@@ -154,7 +154,7 @@ def _outcome(tallies: Sequence[Tally], truth: Sequence[Floats], setting: Setting
             planned, truth, figures.mean(axis=0).tolist(), strict=True
         )
     )
-    first = Result.of(plan.study, estimated(tallies[0]), confidence, independent)
+    first = Result.of(tallies[0], confidence, independent)
     return Outcome(scores, first.with_truth([each.tolist() for each in truth], "Simulated noise"))
 
 

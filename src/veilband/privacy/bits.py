@@ -14,6 +14,10 @@ def bit_of(cells: Numbers) -> Bytes:
     return (np.uint32(1) << (cells & 7).astype(np.uint32)).astype(np.uint8)
 
 
+def has_bit(rows: Bytes, cell: int) -> NDArray[np.bool_]:
+    return (rows[:, cell // 8] >> cell % 8 & 1).astype(np.bool_)
+
+
 def column_counts(rows: Bytes, bits: int) -> NDArray[np.int64]:
     """How many rows have each of the first `bits` bits set."""
     row_bits = 8 * rows.shape[1]

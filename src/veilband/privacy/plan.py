@@ -4,31 +4,34 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from veilband.errors import StudyError
 from veilband.study import Study, limits
-from veilband.study.study import Group
+from veilband.study.mechanisms import MECHANISMS
+from veilband.study.study import AttributeSet
 
 if TYPE_CHECKING:
-    from veilband.privacy.projection import Projection
-    from veilband.privacy.subset import Subset
+    from veilband.privacy.randomiser import Randomiser
 
-SHARE_BITS = 12
-WHOLE_SHARE = 1 << SHARE_BITS
+CHANCE_BITS = 12
+CERTAIN = 1 << CHANCE_BITS
 MOST_QUESTIONS = 8192
-PLAN_VERSION = 1
+PLAN_VERSION = 2
 
 
-class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     level: int
-    attributes: Group
+    attributes: AttributeSet
     size: int
     """How many cells a subset holds, or how many rows a projection has."""
-    share: int
-    """The chance that a report of this level answers this question, out of `WHOLE_SHARE`."""
+    chance: int = msgspec.field(name="share")
+    """That a report of this level answers this question, out of `CERTAIN`."""
+    grid: int = 0
+    """How many points each mean among the attributes is rounded to."""
 
 
 class _Stored(msgspec.Struct, forbid_unknown_fields=True):
@@ -43,33 +46,44 @@ class Plan:
 
     study: Study
     questions: tuple[Question, ...]
-    _randomisers: dict[int, Subset | Projection] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
+    _randomisers: dict[int, Randomiser] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if len(self.questions) > MOST_QUESTIONS:
             raise StudyError(f"A plan may have at most {MOST_QUESTIONS} questions.")
-        shares = [0] * len(self.study.levels)
+        chances = [0] * len(self.study.levels)
         for number, question in enumerate(self.questions):
             if not self._fits(question):
                 raise StudyError(f"Question {number} of the plan does not fit the study.")
-            shares[question.level] += question.share
-        if any(total != WHOLE_SHARE for total in shares):
-            raise StudyError(f"The shares of each level's questions must add up to {WHOLE_SHARE}.")
+            chances[question.level] += question.chance
+        if any(total != CERTAIN for total in chances):
+            raise StudyError(f"The shares of each level's questions must add up to {CERTAIN}.")
+
+    def __hash__(self) -> int:
+        return hash((self.study.name, self.study.epsilon, len(self.questions)))
 
     def _fits(self, question: Question) -> bool:
-        study, group = self.study, question.attributes
-        if not (0 <= question.level < len(study.levels) and question.share > 0):
+        study, asked, mechanism = self.study, question.attributes, MECHANISMS[self.study.mechanism]
+        if not (0 <= question.level < len(study.levels) and question.chance > 0):
             return False
-        if study.mechanism == "projection":
-            return group in study.targets and 1 <= question.size <= limits.PROJECTION_ROWS
-        known = len(set(group)) == len(group) and all(0 <= at < len(study.attributes) for at in group)
-        return known and 1 <= question.size < study.cells(group) <= limits.CELLS
+        if not (
+            asked and len(set(asked)) == len(asked) and 0 <= min(asked) <= max(asked) < len(study.code_bounds)
+        ):
+            return False
+        if not (mechanism.joint or asked in study.targets or asked in study.mean_targets):
+            return False
+        if not (
+            2 <= question.grid <= limits.GRID if max(asked) >= len(study.attributes) else question.grid == 0
+        ):
+            return False
+        cells = study.cells(asked, question.grid)
+        return cells <= limits.CELLS and 1 <= question.size <= mechanism.largest_size(cells)
 
     def to_json(self) -> bytes:
-        """The form that is registered, stored and pinned."""
-        return msgspec.json.encode(_Stored(PLAN_VERSION, self.study.to_document(), self.questions))
+        """The form that is registered, stored and pinned. Its version is the earliest that can hold it."""
+        return msgspec.json.encode(
+            _Stored(self.study.format_version, self.study.to_document(), self.questions)
+        )
 
     @classmethod
     def from_json(cls, content: bytes | str) -> Plan:
@@ -78,23 +92,24 @@ class Plan:
             stored = msgspec.json.decode(content, type=_Stored)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             raise StudyError(f"The plan cannot be read ({error}). It may need a newer Veilband.") from None
-        if stored.version != PLAN_VERSION:
+        if not 1 <= stored.version <= PLAN_VERSION:
             raise StudyError(f"The plan has format version {stored.version}. Upgrade Veilband to read it.")
         return cls(Study.from_document(stored.study), stored.questions)
 
-    def randomiser(self, number: int) -> Subset | Projection:
+    @cached_property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """For each question, the cells along each of its attributes."""
+        return [self.study.shape(question.attributes, question.grid) for question in self.questions]
+
+    def randomiser(self, number: int) -> Randomiser:
         """A question's randomiser. Its coin comes from the level's budget, never from the plan's author."""
         if number not in self._randomisers:
             # Imported here so that reading a plan does not load NumPy.
-            from veilband.privacy.projection import Projection
-            from veilband.privacy.subset import Subset
+            from veilband.privacy.randomiser import randomiser_of
 
-            study, question = self.study, self.questions[number]
-            shape = (study.cells(question.attributes), question.size, study.budget(question.level))
-            self._randomisers[number] = (
-                Subset(*shape)
-                if study.mechanism == "subset"
-                else Projection(*shape, study.seed or study.name, study.targets.index(question.attributes))
+            question = self.questions[number]
+            self._randomisers[number] = randomiser_of(self.study).for_question(
+                self.study, question.level, question.attributes, prod(self.shapes[number]), question.size
             )
         return self._randomisers[number]
 
@@ -105,6 +120,6 @@ class Plan:
 
     @cached_property
     def lottery(self) -> bytes:
-        """For each level in turn, each question's number as often as its share: two bytes, low byte first."""
+        """Level by level, each question's number as often as its chance: two bytes, low byte first."""
         by_level = sorted(enumerate(self.questions), key=lambda entry: entry[1].level)
-        return b"".join(number.to_bytes(2, "little") * question.share for number, question in by_level)
+        return b"".join(number.to_bytes(2, "little") * question.chance for number, question in by_level)

@@ -2,21 +2,28 @@
 
 from fractions import Fraction
 from hashlib import sha256
+from math import ceil, log
+from typing import Self
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
-from veilband.privacy.bits import bit_of, column_counts
+from veilband.privacy.bits import bit_of, column_counts, has_bit
 from veilband.privacy.entropy import CIPHER_SLACK, Bytes, Noise, Numbers
 from veilband.privacy.odds import COIN_SIDES, coin_threshold, exp_below
+from veilband.privacy.randomiser import Randomiser
+from veilband.study import Study, limits
+from veilband.study.study import AttributeSet
 
 _SIGNS_IN_BLOCK = 128
 _BLOCKS_AT_ONCE = 1 << 14
+_FAILURE_CHANCE = 0.05
+_DEFAULT_USERS = 10**6
 
 
-class Projection:
-    """The randomiser of one question. An answer is `2 * row + sign` in four bytes, low byte first.
+class Projection(Randomiser):
+    """An answer is `2 * row + sign` in four bytes, low byte first.
 
     The matrix Φ has `size` rows and `cells` columns, and is never stored. A set bit is a positive entry.
     """
@@ -29,10 +36,27 @@ class Projection:
         self.size = size
         self.threshold = coin_threshold(exp_below(budget))
         self.p = self.threshold / COIN_SIDES
+        self.least_support = 1 - self.p
+        self.terms = (0.25 / (self.p - self.q) ** 2, 0.0)
+        self.distortion = 1 / size
         self._key = sha256(b"veilband/1/phi/" + seed.encode()).digest()
         self._target = target
 
-    def randomize(self, values: Numbers, noise: Noise) -> Bytes:
+    @classmethod
+    def for_question(cls, study: Study, level: int, attributes: AttributeSet, cells: int, size: int) -> Self:
+        target = (*study.targets, *study.mean_targets).index(attributes)
+        return cls(cells, size, study.budget(level), study.seed or study.name, target)
+
+    @classmethod
+    def best_size(cls, study: Study, level: int, cells: int) -> tuple[int, tuple[float, float]]:
+        """The rows that the Johnson-Lindenstrauss lemma needs, to distort no more than the noise does."""
+        users = study.expected_users or _DEFAULT_USERS
+        squared_error = log(2 * cells / _FAILURE_CHANCE) / (study.epsilon**2 * users)
+        rows = min(ceil(log(cells + 1) * log(2 / _FAILURE_CHANCE) / squared_error), limits.PROJECTION_ROWS)
+        odds = exp_below(study.budget(level))
+        return study.rows or rows, (float(((odds + 1) / (odds - 1)) ** 2), 0.0)
+
+    def _randomize(self, values: Numbers, noise: Noise) -> Bytes:
         count = len(values)
         rows = noise.below(count, self.size) if self.size > 1 else np.zeros(count, np.uint32)
         blocks = self._blocks(rows, values // _SIGNS_IN_BLOCK)
@@ -43,6 +67,11 @@ class Projection:
         answers <<= 1
         answers |= sent
         return answers.view(np.uint8).reshape(count, self.width)
+
+    @property
+    def likelihood_ratio(self) -> Fraction:
+        odds = Fraction(self.threshold, COIN_SIDES - self.threshold)
+        return max(odds, 1 / odds)
 
     def valid(self, answers: Bytes) -> NDArray[np.bool_]:
         rows: Numbers = answers.view("<u4")[:, 0] >> 1
@@ -59,6 +88,11 @@ class Projection:
             counts += column_counts(self.signs(part >> 1) ^ all_ones_if_negative[:, None], self.cells)
         return counts
 
+    def supports(self, answers: Bytes, cell: int) -> NDArray[np.bool_]:
+        rows, sent = np.divmod(answers.view("<u4")[:, 0], 2)
+        found: NDArray[np.bool_] = has_bit(self.signs(rows), cell) == sent
+        return found
+
     def signs(self, rows: Numbers) -> Bytes:
         """Those rows of Φ, as packed bits."""
         per_row = -(-self.cells // _SIGNS_IN_BLOCK)
@@ -73,3 +107,6 @@ class Projection:
         cipher = Cipher(algorithms.AES256(self._key), modes.ECB()).encryptor()
         cipher.update_into(inputs.data.cast("B"), hashed.data)
         return hashed[: inputs.nbytes]
+
+
+RANDOMISER = Projection

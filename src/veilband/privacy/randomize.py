@@ -1,21 +1,31 @@
-"""From true category codes to noisy reports, for one device or millions of rows."""
+"""From true codes to noisy reports, for one device or millions of rows."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from veilband.errors import DataError
 from veilband.privacy.entropy import Bytes, Noise, Numbers
-from veilband.privacy.plan import SHARE_BITS, WHOLE_SHARE, Plan
-from veilband.privacy.reports import Reports, rows_by_question
+from veilband.privacy.plan import CERTAIN, CHANCE_BITS, Plan
+from veilband.privacy.randomiser import check_codes
+from veilband.privacy.reports import Reports, rows_by_number
+from veilband.privacy.rounding import grid_points
 
 # Blocks of rows are small enough to stay in cache, and large enough to give each question long arrays.
 _ROWS_PER_QUESTION = 1 << 15
 _LARGEST_BLOCK = 1 << 21
 
 
-def randomize_codes(plan: Plan, levels: Numbers, codes: Sequence[Numbers], noise: Noise) -> Reports:
-    """A report for each row, from its level's number and its checked code for each attribute."""
+def randomize_codes(
+    plan: Plan, levels: Numbers, codes: Sequence[Numbers], noise: Noise, strata: Numbers | None = None
+) -> Reports:
+    """A report for each row, from its level's number and the codes that `Study.codes` would give for it.
+
+    Strata are public, and only ride along.
+    """
+    _check_domain(plan, levels, codes)
     lottery = np.frombuffer(plan.lottery, "<u2")
     questions = np.empty(len(levels), np.uint16)
     answers: dict[int, list[Bytes]] = defaultdict(list)
@@ -23,20 +33,42 @@ def randomize_codes(plan: Plan, levels: Numbers, codes: Sequence[Numbers], noise
     for start in range(0, len(levels), step):
         block = slice(start, start + step)
         # The question depends on the level and on chance, never on the values.
-        draws = levels[block].astype(np.uint32) << SHARE_BITS
-        draws |= noise.words(len(draws), 2) & (WHOLE_SHARE - 1)
+        draws = levels[block].astype(np.uint32) << CHANCE_BITS
+        draws |= noise.words(len(draws), 2) & (CERTAIN - 1)
         questions[block] = lottery.take(draws)
-        for number, rows in rows_by_question(questions[block]):
-            first, *others = plan.questions[number].attributes
-            values = codes[first][block].take(rows).astype(np.uint16, copy=False)
-            for position in others:
-                values *= plan.study.sizes[position]
-                values += codes[position][block].take(rows)
-            answers[number].append(plan.randomiser(number).randomize(values, noise))
-    return Reports(plan, questions, {number: np.concatenate(answers.pop(number)) for number in list(answers)})
+        columns = [column[block] for column in codes]
+        for number, rows in rows_by_number(questions[block]):
+            cells = _true_cells(plan, number, columns, rows, noise)
+            answers[number].append(plan.randomiser(number).randomize(cells, noise))
+    joined = {number: np.concatenate(answers.pop(number)) for number in list(answers)}
+    return Reports(plan, questions, joined, strata)
 
 
 def randomize_one(plan: Plan, level: int, codes: Sequence[int]) -> bytes:
     """One device's encoded report, with fresh noise."""
-    columns = list(np.array(codes, np.uint16)[:, None])
-    return randomize_codes(plan, np.array([level], np.uint8), columns, Noise.fresh()).encoded().tobytes()
+    columns = [np.array([code]) for code in codes]
+    return randomize_codes(plan, np.array([level]), columns, Noise.fresh()).encoded().tobytes()
+
+
+def _check_domain(plan: Plan, levels: Numbers, codes: Sequence[Numbers]) -> None:
+    """Every code is checked, asked about or not: otherwise a refusal would depend on the question drawn."""
+    bounds = plan.study.code_bounds
+    if len(codes) != len(bounds) or any(column.shape != levels.shape for column in codes):
+        raise DataError(f"Each row needs a level and {len(bounds)} codes, so nothing was randomised.")
+    check_codes(levels, len(plan.study.levels))
+    for column, bound in zip(codes, bounds, strict=True):
+        check_codes(column, bound)
+
+
+def _true_cells(
+    plan: Plan, number: int, codes: Sequence[Numbers], rows: NDArray[np.intp], noise: Noise
+) -> Numbers:
+    question, cells = plan.questions[number], None
+    for position, size in zip(question.attributes, plan.shapes[number], strict=True):
+        values = codes[position].take(rows)
+        if position >= len(plan.study.attributes):
+            values = grid_points(values, question.grid, noise)
+        values = values.astype(np.uint16, copy=False)
+        cells = values if cells is None else cells * size + values
+    assert cells is not None
+    return cells

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,8 @@ class Reports:
     """The question that each row answered."""
     answers: Mapping[int, Bytes]
     """For each question that was asked, its answers in the order of the rows."""
+    strata: Numbers | None = None
+    """Each row's public groups, where they are known. They are no part of a report's bytes."""
 
     def __len__(self) -> int:
         return len(self.questions)
@@ -37,29 +40,24 @@ class Reports:
         """A row of `plan.report_length` bytes for each report."""
         out = np.zeros((len(self), self.plan.report_length), np.uint8)
         out[:, :2] = self.questions.astype("<u2").view(np.uint8).reshape(-1, 2)
-        for number, rows in rows_by_question(self.questions):
+        for number, rows in rows_by_number(self.questions):
             out[rows, 2 : 2 + self.answers[number].shape[1]] = self.answers[number]
         return out
 
 
-def rows_by_question(questions: Numbers) -> Iterator[tuple[int, NDArray[np.intp]]]:
-    """Each question that occurs, with its rows in rising order."""
-    if len(questions) <= 1:
-        yield from ((number, np.zeros(1, np.intp)) for number in questions.tolist())
+def rows_by_number(numbers: Numbers) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Each number that occurs, with its rows in rising order."""
+    if not len(numbers):
         return
-    # One sort of small integers: the question in the high bits, the row in the low ones.
-    row_bits = (len(questions) - 1).bit_length()
-    narrow = int(questions.max()) < 1 << (32 - row_bits)
-    keys: Numbers = questions.astype(np.uint32 if narrow else np.uint64)
-    keys <<= row_bits
-    keys |= np.arange(len(keys), dtype=keys.dtype)
-    keys.sort()
-    numbers = np.arange(keys[0] >> row_bits, (keys[-1] >> row_bits) + 1, dtype=keys.dtype)
-    starts = [*keys.searchsorted(numbers << row_bits).tolist(), len(keys)]
-    keys &= (1 << row_bits) - 1
-    for number, start, end in zip(numbers.tolist(), starts, starts[1:], strict=False):
+    # A stable sort of small integers takes one pass for each of their bytes.
+    narrow = numbers.astype(np.min_scalar_type(numbers.max()), copy=False)
+    order = narrow.argsort(kind="stable")
+    ends = narrow.searchsorted(
+        np.arange(int(narrow[order[-1]]) + 1, dtype=narrow.dtype), "right", order
+    ).tolist()
+    for number, (start, end) in enumerate(pairwise([0, *ends])):
         if start < end:
-            yield number, keys[start:end].astype(np.intp)
+            yield number, order[start:end]
 
 
 def sift(plan: Plan, encoded: Sequence[bytes] | Bytes) -> tuple[Reports, NDArray[np.bool_]]:
@@ -72,7 +70,7 @@ def sift(plan: Plan, encoded: Sequence[bytes] | Bytes) -> tuple[Reports, NDArray
     questions = encoded[:, :2].copy().view("<u2")[:, 0]
     fits = np.zeros(len(encoded), np.bool_)
     answers = {}
-    for number, rows in rows_by_question(np.minimum(questions, len(plan.questions))):
+    for number, rows in rows_by_number(np.minimum(questions, len(plan.questions))):
         if number < len(plan.questions):
             randomiser = plan.randomiser(number)
             bodies = encoded.take(rows, axis=0)[:, 2:]

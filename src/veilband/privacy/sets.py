@@ -5,12 +5,11 @@ A larger set is a bit for each cell.
 """
 
 from dataclasses import dataclass
-from math import log, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilband.privacy.bits import bit_of, column_counts
+from veilband.privacy.bits import bit_of, column_counts, has_bit
 from veilband.privacy.entropy import Bytes, Noise, Numbers
 
 LARGEST_LIST = 32
@@ -48,6 +47,9 @@ class MemberLists:
     def count(self, sets: Bytes) -> NDArray[np.int64]:
         return np.bincount(sets.view("<u2").reshape(-1), minlength=self.cells)
 
+    def hold(self, sets: Bytes, cell: int) -> NDArray[np.bool_]:
+        return np.asarray(np.logical_or.reduce([members == cell for members in sets.view("<u2").T]))
+
 
 @dataclass(frozen=True)
 class BitMasks:
@@ -79,14 +81,15 @@ class BitMasks:
     def count(self, sets: Bytes) -> NDArray[np.int64]:
         return column_counts(sets, self.cells)
 
+    def hold(self, sets: Bytes, cell: int) -> NDArray[np.bool_]:
+        return has_bit(sets, cell)
+
     def _rough_masks(self, count: int, noise: Noise) -> Numbers:
-        """Independent bits, a little short of the right number. Their density affects only the speed."""
+        """Independent bits, each set with chance `density / 2**digits`. That affects only the speed."""
         per_row = -(-self.cells // 64)
         digits = self.cells.bit_length() // 2 + 1
-        # Clearing a bit takes more tries than setting one, the more so the sparser the mask.
-        spread, caution = sqrt(self.size), max(0.0, log(self.cells / self.size / 2) / 3)
-        density = round((self.size - 1 - spread * caution) * 2**digits / self.cells)
-        density = min(max(density, 0), 2**digits - 1)
+        density = (self.size - 1) * 2**digits // self.cells
+        # From the lowest binary digit up: `|` takes a bit's chance c to (1 + c) / 2, and `&` to c / 2.
         words = np.zeros(count * per_row, "<u8")
         for digit in range(digits):
             if density >> digit & 1:
@@ -109,7 +112,8 @@ class BitMasks:
         """Set, or clear, `left` uniformly chosen bits of each mask, never clearing its anchor."""
         while len(left):
             # A few tries between two looks for finished masks: looking costs more than trying.
-            for cells in noise.below(4 * len(left), self.cells).reshape(4, -1):
+            for _ in range(4):
+                cells = noise.below(len(left), self.cells)
                 places, bits = starts + (cells >> 3), bit_of(cells)
                 found = flat.take(places)
                 wanted = (found & bits == 0) if adding else (found & bits != 0) & (cells != anchors)

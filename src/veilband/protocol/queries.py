@@ -9,7 +9,7 @@ import msgspec
 
 from veilband.errors import DataError
 from veilband.study import Rounds, Study
-from veilband.study.study import Group
+from veilband.study.study import AttributeSet
 from veilband.text import listed
 
 MOST_SHARES = 500_000
@@ -35,7 +35,7 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 @dataclass(frozen=True)
 class Selection:
     attributes: tuple[int, ...]
-    crosstabs: tuple[Group, ...]
+    crosstabs: tuple[AttributeSet, ...]
     periods: tuple[range, ...]
     """The rounds that each period pools."""
 
@@ -61,7 +61,7 @@ def select(query: Query, study: Study) -> Selection:
     return Selection(attributes, crosstabs, periods)
 
 
-def _crosstab(names: tuple[str, ...], study: Study) -> Group:
+def _crosstab(names: tuple[str, ...], study: Study) -> AttributeSet:
     positions = sorted(map(study.position, names))
     for group in study.crosstabs:
         if sorted(group) == positions:

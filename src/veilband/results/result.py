@@ -14,8 +14,8 @@ from veilband.results.rows import ResultRows, Row
 from veilband.results.terminal import as_text
 from veilband.results.views import overview
 from veilband.results.wording import counted
-from veilband.stats.estimates import Answer, Estimates, Period
-from veilband.study import Study
+from veilband.stats.answers import Asked, answer_of, period_of
+from veilband.stats.tally import Tally
 from veilband.text import as_csv, quoted, suggestion
 
 if TYPE_CHECKING:
@@ -30,16 +30,10 @@ class Result(ResultRows):
     """Each category's share of the population, with its interval."""
 
     @classmethod
-    def of(cls, study: Study, estimates: Estimates, confidence: float, assume_independent: bool) -> Result:
-        """The result of estimates that were made here, from one tally."""
-        return cls(
-            Answer(
-                study=study.to_document(),
-                confidence=float(confidence),
-                assume_independent=bool(assume_independent),
-                periods=(Period(label="all", estimates=estimates),),
-            )
-        )
+    def of(cls, tally: Tally, confidence: float = 0.95, assume_independent: bool = False) -> Result:
+        """The result of a tally that is at hand."""
+        asked = Asked(confidence=confidence, assume_independent=assume_independent)
+        return cls(answer_of(tally.plan, asked, [period_of(tally, asked)]))
 
     def with_truth(self, truth: Sequence[Sequence[float]], caption: str = "") -> Result:
         """The same result, with the true shares beside the estimates."""

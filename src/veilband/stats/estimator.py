@@ -5,15 +5,17 @@ from itertools import product
 
 import numpy as np
 
-from veilband.stats.chance import normal_reach
-from veilband.stats.estimates import Distribution, Estimates, Share
-from veilband.stats.intervals import Cells, Spread, bounds, spread_of
-from veilband.stats.link import independence_p
-from veilband.stats.points import Points
+from veilband.errors import DataError
+from veilband.stats.dependence import independence_p
+from veilband.stats.estimates import Distribution, Estimates, Mean, Share
+from veilband.stats.intervals import Cells, Poolings, bounds, poolings_of
+from veilband.stats.measurements import Sample, measure
+from veilband.stats.outcomes import mean_outcome
+from veilband.stats.plausibility import implausible_levels
+from veilband.stats.point_estimates import PointEstimates
+from veilband.stats.tails import normal_reach
 from veilband.stats.tally import Tally
-from veilband.stats.variance import Floats
-from veilband.study import Study
-from veilband.study.study import Group
+from veilband.study.study import AttributeSet
 
 
 def estimate_tally(
@@ -23,48 +25,70 @@ def estimate_tally(
     assume_independent: bool = False,
     rounds_pooled: int = 1,
     attributes: Sequence[int] | None = None,
-    crosstabs: Sequence[Group] | None = None,
+    crosstabs: Sequence[AttributeSet] | None = None,
+    shrink: bool = True,
 ) -> Estimates:
     """Estimate the given attributes and cross-tabs, or all that the study declares.
 
     A target's figures do not depend on which others are asked for.
     """
-    study, reach = tally.plan.study, normal_reach(confidence)
-    points = Points(tally, max(1, min(study.per_device, rounds_pooled)), assume_independent)
-    singles = [(at,) for at in (range(len(study.attributes)) if attributes is None else attributes)]
+    study = tally.plan.study
+    sample = Sample(
+        tally, rounds_pooled, implausible_levels(tally), normal_reach(confidence), assume_independent
+    )
+    points = PointEstimates(sample, shrink)
+    positions = range(len(study.attributes)) if attributes is None else attributes
+    singles = [(at,) for at in positions if study.attributes[at].has_categories]
     targets = [*singles, *map(tuple, study.crosstabs if crosstabs is None else crosstabs)]
-    found = [list(_distributions(study, target, points, reach, assume_independent)) for target in targets]
-    by_level = tuple(tally.reports_by_level)
+    found = [list(_distributions(sample, target, points)) for target in targets]
     return Estimates(
-        reports=sum(by_level),
-        reports_by_level=by_level,
+        reports=tally.reports,
+        reports_by_level=tuple(tally.reports_by_level),
         attributes=tuple(whole for whole, *_ in found[: len(singles)]),
         crosstabs=tuple(whole for whole, *_ in found[len(singles) :]),
         within=tuple(part for _, *parts in found for part in parts),
+        means=tuple(filter(None, (_mean(sample, at) for at in positions if at in study.means))),
+        implausible_levels=sample.implausible,
+        adjustments=tuple(sorted(points.adjustments)),
     )
 
 
-def _distributions(
-    study: Study, target: Group, points: Points, reach: float, assume_independent: bool
-) -> Iterator[Distribution]:
-    """The target's distribution in the whole population, then those within groups."""
-    reading, estimate = points.reading(target), points.shares(target)
-    spread = spread_of(reading.levels, assume_independent) if reading else None
-    answers = reading.levels.answers if reading else 0
-    members = [study.attributes[position] for position in target]
-    cells = np.arange(len(estimate))
-
-    (figures,) = _figures(estimate, spread, cells[None], reach)
-    labels = product(*(member.categories for member in members))
-    unbiased = reading.levels.unbiased.tolist() if reading else [None] * len(cells)
-    yield Distribution(
-        attributes=tuple(member.name for member in members),
-        shares=tuple(map(Share, labels, *figures, unbiased)),
+def _mean(sample: Sample, position: int) -> Mean | None:
+    study = sample.tally.plan.study
+    try:
+        figure, answers = measure(sample, mean_outcome(study, position))
+    except DataError:
+        return None
+    return Mean(
+        attribute=study.attributes[position].name,
+        estimate=figure.estimate,
+        low=figure.low,
+        high=figure.high,
+        standard_error=figure.standard_error,
         answers=answers,
-        independence_p=independence_p(reading.levels, reading.patterns) if reading else None,
     )
 
-    # Only the first attribute, or either of two: the groups then hold at most four shares for each cell.
+
+def _distributions(sample: Sample, target: AttributeSet, points: PointEstimates) -> Iterator[Distribution]:
+    """The target's distribution in the whole population, then those within its rows and columns."""
+    members = [sample.tally.plan.study.attributes[position] for position in target]
+    names = tuple(member.name for member in members)
+    if (reading := points.reading(target)) is None:
+        yield Distribution(attributes=names, shares=(), answers=0)
+        return
+    levels = reading.levels
+    poolings, cells = poolings_of(levels, sample.assume_independent), np.arange(len(levels.pilot))
+
+    (columns,) = _columns(points, target, poolings, cells[None], sample.reach)
+    labels = product(*(member.categories for member in members))
+    yield Distribution(
+        attributes=names,
+        shares=tuple(map(Share, labels, *columns, levels.unbiased.tolist())),
+        answers=levels.answers,
+        independence_p=independence_p(levels, reading.patterns),
+    )
+
+    # Only the first attribute, or either of two: the parts then hold at most four shares for each cell.
     for axis, subject in enumerate(members if len(members) == 2 else members[:1]):
         others = members[:axis] + members[axis + 1 :]
         for with_value in [False] * bool(others) + [True] * (not subject.required and subject.size > 2):
@@ -72,25 +96,26 @@ def _distributions(
             groups = table.swapaxes(0, axis).reshape(subject.size, -1).T
             categories = [(category,) for category in subject.categories[: subject.size - with_value]]
             givens = product(*([(other.name, category) for category in other.categories] for other in others))
-            rows = _figures(estimate, spread, groups[:, : len(categories)], reach)
-            for given, figures in zip(givens, rows, strict=True):
+            rows = _columns(points, target, poolings, groups[:, : len(categories)], sample.reach)
+            for given, columns in zip(givens, rows, strict=True):
                 yield Distribution(
                     attributes=(subject.name,),
                     # A ratio has no unbiased estimate.
-                    shares=tuple(map(Share, categories, *figures, [None] * len(categories))),
-                    answers=answers,
+                    shares=tuple(map(Share, categories, *columns, [None] * len(categories))),
+                    answers=levels.answers,
                     given=given,
                     with_value=with_value,
                 )
 
 
-def _figures(
-    estimate: Floats, spread: Spread | None, groups: Cells, reach: float
+def _columns(
+    points: PointEstimates, target: AttributeSet, poolings: Poolings, groups: Cells, reach: float
 ) -> Iterator[tuple[list[float], list[float], list[float]]]:
-    """For each group, its cells' estimates, low ends and high ends."""
-    shares = estimate[groups]
-    shares += ~shares.any(axis=1, keepdims=True)  # even, in a group that is estimated to be empty
-    shares /= shares.sum(axis=1, keepdims=True)
-    low, high = bounds(spread, groups, reach) if spread else (0.0, 1.0)
-    low, high = np.maximum(np.minimum(low, shares), 0.0), np.minimum(np.maximum(high, shares), 1.0)
-    return zip(shares.tolist(), low.tolist(), high.tolist(), strict=True)
+    """For each row of cells, their estimates, low ends and high ends, as shares within that row."""
+    shares = points.within(target, groups)
+    low, high, bounded = bounds(poolings, groups, reach)
+    if bounded:
+        points.adjustments.add("bias-bounded")
+    return zip(
+        shares.tolist(), np.minimum(low, shares).tolist(), np.maximum(high, shares).tolist(), strict=True
+    )

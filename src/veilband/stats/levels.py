@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from veilband.privacy.plan import Plan
 from veilband.stats.simplex import nearest_shares
 from veilband.stats.tally import Counts, Tally
 from veilband.stats.variance import SAMPLING, Coverage, Floats, mean_variance
-from veilband.study import Study
-from veilband.study.study import Group
+from veilband.stats.weights import Weights, weights_of
+from veilband.study.mechanisms import MECHANISMS
+from veilband.study.study import AttributeSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,79 +35,85 @@ class Levels:
     answers: int
     wearers: float
     """The fewest different people that the reports can have come from."""
-    matrix_rows: int | None
+    unknown: float
+    """The part of the people whose level is implausible, so that nothing is known of them."""
+    distortion: float
 
     def pooled_terms(self, weights: Floats) -> Floats:
-        """The variance terms of a weighted mean of the rows."""
+        """The variance terms of a weighted mean of the rows, or of one for each row of weights."""
         terms = (weights * weights) @ self.terms
-        if self.matrix_rows:
-            # All levels share the matrix, so its distortion does not average out. It grows with the sum of
-            # the squared shares, which the noise and the distortion itself inflate.
+        if self.distortion:
+            # All levels share it, so it does not average out. It grows with the sum of the squared shares,
+            # which the noise and the distortion itself inflate.
             shares, directions = weights @ self.shares, len(self.pilot) - 1
-            squares = (shares @ shares - directions * terms[0]) / (1 + directions / self.matrix_rows)
-            terms[0] += min(1.0, max(squares, 1 / len(shares))) / self.matrix_rows
+            squares = (shares * shares).sum(axis=-1) - directions * terms[..., 0]
+            squares /= 1 + directions * self.distortion
+            terms[..., 0] += np.clip(squares, 1 / len(self.pilot), 1.0) * self.distortion
         return terms
 
 
 def levels_of(
-    tally: Tally, target: Group, coverage: Coverage, reports: Floats, repeats: int
+    tally: Tally, target: AttributeSet, coverage: Coverage, repeats: int, implausible: tuple[int, ...]
 ) -> Levels | None:
-    """None if no report said anything about the target. `reports` counts those of each level."""
+    """None if no report said anything about the target."""
     support, answers = _support(tally, target, coverage)
-    if not (total := int(answers.sum())):
+    reports = np.array(tally.reports_by_level, np.float64)
+    if (found := weights_of(coverage, answers, reports, implausible)) is None:
         return None
-    heard = coverage.by_level @ answers > 0
-    wearers = float(reports.sum()) / repeats
-    members, reports, categories = coverage.by_level[heard], reports[heard], support.shape[1]
-
-    # Questions are drawn blind, so weights that depend on how many answered each leave no bias.
-    weights = members * coverage.precision
-    precision = weights @ answers
-    weights /= precision[:, None]
+    weights, categories = found.by_question, support.shape[1]
     shares = (weights / coverage.lift) @ (support - (answers * coverage.false_support)[:, None])
     terms = (weights * weights * answers) @ coverage.terms
     if repeats > 1:
-        terms += ((repeats - 1) / reports)[:, None] * SAMPLING
+        terms += ((repeats - 1) / reports[found.heard])[:, None] * SAMPLING
+    unbiased = _textbook_weights(tally.plan, found) @ shares
+    # If answers support no fixed number of cells, the shares miss a sum of 1, by pure noise.
+    shares += (1 - shares.sum(axis=1, keepdims=True)) / categories
 
-    # A thin level that was heard also stands for the times when it would not have been.
-    by_size = reports / (1 - (1 - members @ coverage.chances) ** reports)
-    by_size /= by_size.sum()
-    unbiased = (members @ answers / total if coverage.matrix_rows else by_size) @ shares
-    if coverage.matrix_rows:
-        # Projected shares do not sum to 1 by themselves. What they miss it by is pure noise.
-        shares += (1 - shares.sum(axis=1, keepdims=True)) / categories
-
-    pilot = (total * nearest_shares(precision @ shares / precision.sum()) + 1 / categories) / (total + 1)
+    total = int(found.answers.sum())
+    rough = nearest_shares(found.precision @ shares / found.precision.sum())
+    pilot = (total * rough + 1 / categories) / (total + 1)
     variances = mean_variance(terms, pilot)
     by_precision = 1 / variances
-    by_precision /= by_precision.sum()
     return Levels(
-        heard,
-        shares,
-        terms,
-        variances,
-        by_size,
-        by_precision,
-        pilot,
-        unbiased,
-        total,
-        wearers,
-        coverage.matrix_rows,
+        heard=found.heard,
+        shares=shares,
+        terms=terms,
+        variances=variances,
+        by_size=found.by_size,
+        by_precision=by_precision / by_precision.sum(),
+        pilot=pilot,
+        unbiased=unbiased,
+        answers=total,
+        wearers=float(reports.sum()) / repeats,
+        unknown=found.unknown,
+        distortion=coverage.distortion,
     )
 
 
-def _support(tally: Tally, target: Group, coverage: Coverage) -> tuple[Floats, Floats]:
+def _textbook_weights(plan: Plan, weights: Weights) -> Floats:
+    """If every level asks the target alone and equally often, the textbook takes the plain mean."""
+    return (
+        weights.by_size if MECHANISMS[plan.study.mechanism].joint else weights.answers / weights.answers.sum()
+    )
+
+
+def _support(tally: Tally, target: AttributeSet, coverage: Coverage) -> tuple[Floats, Floats]:
     """For each covering question, the support of the target's categories and the number of answers."""
-    study, questions = tally.plan.study, tally.plan.questions
-    table = np.zeros((len(coverage.numbers), study.cells(target) + 1))
+    plan, found = tally.plan, tally.counts
+    table = np.zeros((len(coverage.numbers), plan.study.cells(target) + 1))
     for row, number in enumerate(coverage.numbers):
-        if (counts := tally.counts.get(number)) is not None:
-            group = questions[number].attributes
-            table[row] = counts if group == target else _margin(study, counts, group, target)
+        if (counts := found.get(number)) is not None:
+            table[row] = (
+                counts
+                if plan.questions[number].attributes == target
+                else margin(plan, number, counts, target)
+            )
     return table[:, :-1], table[:, -1]
 
 
-def _margin(study: Study, counts: Counts, group: Group, target: Group) -> Counts:
-    cells = counts[:-1].reshape([study.sizes[position] for position in group])
-    summed = np.einsum(cells, range(len(group)), [group.index(position) for position in target])
+def margin(plan: Plan, number: int, counts: Counts, target: AttributeSet) -> Counts:
+    """A question's counts, summed over its attributes outside the target."""
+    asked = plan.questions[number].attributes
+    cells = counts[:-1].reshape(plan.shapes[number])
+    summed = np.einsum(cells, range(len(asked)), [asked.index(position) for position in target])
     return np.concatenate([summed.reshape(-1), counts[-1:]])

@@ -1,65 +1,79 @@
 """Choosing each level's questions."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
-from math import ceil, floor, fsum, log
+from functools import cache, lru_cache, partial
+from math import floor, fsum, sqrt
 
-from veilband.privacy.odds import exp_below
-from veilband.privacy.plan import WHOLE_SHARE, Plan, Question
+from veilband.privacy.plan import CERTAIN, Plan, Question
+from veilband.privacy.randomiser import randomiser_of
 from veilband.stats.design import design
-from veilband.stats.variance import subset_terms
 from veilband.study import Study, limits
-
-_PROJECTION_FAILURE = 0.05
-_DEFAULT_USERS = 10**6
+from veilband.study.mechanisms import MECHANISMS
+from veilband.study.study import AttributeSet
 
 
 @lru_cache(maxsize=64)
 def plan_for(study: Study) -> Plan:
     """The study's plan. The same study always gets the same one, and every level covers every target."""
-    ask = _subset_questions if study.mechanism == "subset" else _projection_questions
-    return Plan(
-        study, tuple(question for level in range(len(study.levels)) for question in ask(study, level))
-    )
+    levels = range(len(study.levels))
+    return Plan(study, tuple(question for level in levels for question in _questions(study, level)))
 
 
-def _subset_questions(study: Study, level: int) -> Iterator[Question]:
-    odds = float(exp_below(study.budget(level)))
-    best = cache(lambda cells: _best_subset(cells, odds))
-    # Pairs are cheapest at the least strict level, and with one level there is no link to pass on.
-    with_pairs = 0 < level == len(study.levels) - 1
-    chances = dict(sorted(design(study, cache(lambda cells: best(cells)[0]), with_pairs).items()))
-    for group, share in zip(chances, _whole_shares(list(chances.values())), strict=True):
-        yield Question(level, group, best(study.cells(group))[1], share)
+def _questions(study: Study, level: int) -> Iterator[Question]:
+    best = cache(partial(randomiser_of(study).best_size, study, level))
+
+    @cache
+    def cost(cells: int) -> float:
+        a, b = best(cells)[1]
+        return cells * a + b
+
+    def mean_variance(grid: int, position: int) -> float:
+        """Of one answer, if values are spread evenly over a range of 1."""
+        a, b = best(study.cells((position,), grid))[1]
+        return a * grid * (grid + 1) / (12 * (grid - 1)) + b * (1 / 12 + 1 / (6 * (grid - 1) ** 2))
+
+    means = [study.mean_position(position) for position in study.means]
+    grid = min(_grids(study), key=lambda grid: fsum(mean_variance(grid, at) for at in means))
+
+    # What a target's squared error is, in units of `cost`. A mean counts like a share and its complement.
+    spreads = {target: 1 - 1 / study.cells(target) for target in study.targets}
+    for target in study.mean_targets:
+        spreads[target] = 2 * mean_variance(grid, max(target)) / cost(study.cells((max(target),), grid))
+    priorities = {
+        target: study.attribute_at(target[0]).priority if len(target) == 1 else 1.0 for target in spreads
+    }
+
+    if MECHANISMS[study.mechanism].joint:
+        weights = {target: spread * priorities[target] for target, spread in spreads.items()}
+        sizes = study.shape(tuple(range(len(study.code_bounds))), grid)
+        # Pairs are cheapest at the least strict level, and with one level there is no link to pass on.
+        chances = dict(sorted(design(sizes, weights, cost, 0 < level == len(study.levels) - 1).items()))
+    else:
+        chances = {target: sqrt(priority) for target, priority in priorities.items()}
+    for asked, chance in zip(chances, _whole_chances(list(chances.values())), strict=True):
+        size = best(study.cells(asked, grid))[0]
+        yield Question(level, asked, size, chance, grid if _has_mean(study, asked) else 0)
 
 
-def _best_subset(cells: int, odds: float) -> tuple[float, int]:
-    """The least variance of an answer about so many cells, and the size of subset that has it."""
-    options = []
-    near = cells / (odds + 1)
-    for size in {max(1, floor(near)), ceil(near)}:
-        p = size * odds / (size * odds + cells - size)
-        a, b = subset_terms(cells, size, p, (size - p) / (cells - 1))
-        options.append((cells * a + b, size))
-    return min(options)
+def _grids(study: Study) -> list[int]:
+    """The numbers of points that every mean has room for, in its cross-tabs too."""
+    if not study.means:
+        return [0]
+    grids = range(2, limits.GRID + 1)
+    return [
+        grid for grid in grids if all(study.cells(each, grid) <= limits.CELLS for each in study.mean_targets)
+    ]
 
 
-def _projection_questions(study: Study, level: int) -> Iterator[Question]:
-    for target, share in zip(study.targets, _whole_shares([1.0] * len(study.targets)), strict=True):
-        yield Question(level, target, study.rows or _projection_rows(study, study.cells(target)), share)
+def _has_mean(study: Study, asked: AttributeSet) -> bool:
+    return max(asked) >= len(study.attributes)
 
 
-def _projection_rows(study: Study, cells: int) -> int:
-    users = study.expected_users or _DEFAULT_USERS
-    squared_error = log(2 * cells / _PROJECTION_FAILURE) / (study.epsilon**2 * users)
-    return min(ceil(log(cells + 1) * log(2 / _PROJECTION_FAILURE) / squared_error), limits.PROJECTION_ROWS)
-
-
-def _whole_shares(chances: Sequence[float]) -> list[int]:
-    """Whole numbers in about these proportions, none of them 0, that add up to `WHOLE_SHARE`."""
-    scale = (WHOLE_SHARE - len(chances)) / fsum(chances)
-    shares = [1 + floor(chance * scale) for chance in chances]
-    by_remainder = sorted(range(len(shares)), key=lambda at: -(chances[at] * scale % 1))
-    for at in by_remainder[: WHOLE_SHARE - sum(shares)]:
-        shares[at] += 1
-    return shares
+def _whole_chances(amounts: Sequence[float]) -> list[int]:
+    """Whole numbers in about these proportions, none of them 0, that add up to `CERTAIN`."""
+    scale = (CERTAIN - len(amounts)) / fsum(amounts)
+    chances = [1 + floor(amount * scale) for amount in amounts]
+    by_remainder = sorted(range(len(chances)), key=lambda at: -(amounts[at] * scale % 1))
+    for at in by_remainder[: CERTAIN - sum(chances)]:
+        chances[at] += 1
+    return chances

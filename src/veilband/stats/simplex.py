@@ -19,8 +19,8 @@ def nearest_shares(points: Floats) -> Floats:
     return shares
 
 
-def shrunk_shares(point: Floats, centre: Floats, fitted: int, variance: float) -> Floats:
-    """Shares near a point whose every direction has this variance, drawn toward a centre if that helps.
+def shrunk_shares(point: Floats, centre: Floats, fitted: int, variance: float) -> tuple[Floats, float]:
+    """Shares near a point whose every direction has this variance, drawn toward a centre, and how far.
 
     `fitted` counts the directions in which the centre follows the point. Projection alone suits a few
     large shares, and James-Stein suits shares near the centre: Stein's estimate of the error picks a
@@ -28,12 +28,12 @@ def shrunk_shares(point: Floats, centre: Floats, fitted: int, variance: float) -
     """
     away, spent = point - centre, fitted + 3
     if (noise := (len(point) - spent) * variance) <= 0:
-        return nearest_shares(point)
+        return nearest_shares(point), 0.0
     pulls = noise / max(noise, float(away @ away)) * _STRENGTHS
     options = nearest_shares(point - pulls[:, None] * away)
     freedom = (1 - pulls) * np.maximum((options > 0).sum(axis=1) - spent, 0)
-    best: Floats = options[(((options - point) ** 2).sum(axis=1) + 2 * variance * freedom).argmin()]
-    return best
+    best = (((options - point) ** 2).sum(axis=1) + 2 * variance * freedom).argmin()
+    return options[best], float(pulls[best])
 
 
 def trend(bands: Floats, variance: float) -> tuple[Floats, int]:

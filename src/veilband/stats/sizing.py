@@ -11,7 +11,7 @@ import numpy as np
 
 from veilband.errors import VeilbandError
 from veilband.privacy.plan import Plan
-from veilband.stats.chance import normal_reach
+from veilband.stats.tails import normal_reach
 from veilband.stats.variance import Floats, coverage_of
 from veilband.study import Study, limits
 
@@ -100,5 +100,5 @@ def _variances(
         by_level = np.array([(one_report + repeats - 1) / repeats, one_report * study.round_count / repeats])
         pooled = 1 / ((1 / by_level) @ people) if assume_independent else by_level @ people
         overall, per_round = (even * (1 - even) * pooled).tolist()
-        floor = even * (1 - even) / coverage.matrix_rows if coverage.matrix_rows else 0.0
+        floor = even * (1 - even) * coverage.distortion
         yield tuple(study.attributes[at].name for at in target), (overall, per_round), floor

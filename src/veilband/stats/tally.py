@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilband.errors import ReportError
+from veilband.privacy.entropy import Bytes
 from veilband.privacy.plan import Plan
-from veilband.privacy.reports import Reports
+from veilband.privacy.randomiser import Randomiser
+from veilband.privacy.reports import Reports, rows_by_number
 
 Counts = NDArray[np.int64]
+"""Of one question: the support of each cell, then the number of answers."""
 
 _ANSWERS_AT_ONCE = 1 << 15
 
@@ -22,21 +26,37 @@ class Tally:
     """Tallies of one plan add, with `+` or `sum`."""
 
     plan: Plan
-    counts: Mapping[int, Counts] = field(default_factory=dict)
-    """For each question that was answered: the support of each cell, then the number of answers."""
+    strata: Mapping[int, Mapping[int, Counts]] = field(default_factory=dict)
+    """For each stratum that has reports, the counts of each question that it answered."""
+
+    def __post_init__(self) -> None:
+        # The collector's tallies have no strata yet.
+        if any(isinstance(each, np.ndarray) for each in self.strata.values()):
+            object.__setattr__(self, "strata", {0: self.strata})
 
     @classmethod
-    def of(cls, reports: Reports) -> Tally:
-        counts = {}
+    def of(cls, reports: Reports, stratum: int = 0) -> Tally:
+        """Reports that do not know their own strata are counted in `stratum`."""
+        strata: dict[int, dict[int, Counts]] = {}
+        rows = {} if reports.strata is None else dict(rows_by_number(reports.questions))
         for number, answers in reports.answers.items():
             randomiser = reports.plan.randomiser(number)
-            counts[number] = np.zeros(randomiser.cells + 1, np.int64)
-            counts[number][-1] = len(answers)
-            for start in range(0, len(answers), _ANSWERS_AT_ONCE):
-                counts[number][:-1] += randomiser.support(answers[start : start + _ANSWERS_AT_ONCE])
-        return cls(reports.plan, counts)
+            if reports.strata is None:
+                strata.setdefault(stratum, {})[number] = _counted(randomiser, answers)
+                continue
+            for each, members in rows_by_number(reports.strata.take(rows[number])):
+                strata.setdefault(each, {})[number] = _counted(randomiser, answers.take(members, axis=0))
+        return cls(reports.plan, strata)
 
-    @property
+    @cached_property
+    def counts(self) -> Mapping[int, Counts]:
+        """For each question that was answered, over all strata."""
+        return _added(self.strata.values())
+
+    def among(self, strata: Iterable[int]) -> Tally:
+        return Tally(self.plan, {each: self.strata[each] for each in strata if each in self.strata})
+
+    @cached_property
     def reports_by_level(self) -> list[int]:
         totals = [0] * len(self.plan.study.levels)
         for number, counts in self.counts.items():
@@ -54,21 +74,35 @@ class Tally:
             raise ReportError(
                 "These tallies follow different plans, so they cannot be added. Estimate each alone."
             )
-        counts = dict(self.counts)
-        for number, more in other.counts.items():
-            counts[number] = counts[number] + more if number in counts else more
-        return Tally(self.plan, counts)
+        strata = dict(self.strata)
+        for stratum, more in other.strata.items():
+            strata[stratum] = _added([strata.get(stratum, {}), more])
+        return Tally(self.plan, strata)
 
     def __radd__(self, other: int) -> Tally:
         return self if other == 0 else NotImplemented
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Tally)
-            and self.plan == other.plan
-            and self.counts.keys() == other.counts.keys()
-            and all(np.array_equal(counts, other.counts[number]) for number, counts in self.counts.items())
-        )
+        return isinstance(other, Tally) and self.plan == other.plan and self._entries() == other._entries()
+
+    def _entries(self) -> dict[tuple[int, int], list[int]]:
+        return {(at, number): each[number].tolist() for at, each in self.strata.items() for number in each}
 
     def __repr__(self) -> str:
         return f"<tally of {self.reports:,} reports for the study {self.plan.study.name!r}>"
+
+
+def _counted(randomiser: Randomiser, answers: Bytes) -> Counts:
+    counts = np.zeros(randomiser.cells + 1, np.int64)
+    counts[-1] = len(answers)
+    for start in range(0, len(answers), _ANSWERS_AT_ONCE):
+        counts[:-1] += randomiser.support(answers[start : start + _ANSWERS_AT_ONCE])
+    return counts
+
+
+def _added(parts: Iterable[Mapping[int, Counts]]) -> dict[int, Counts]:
+    total: dict[int, Counts] = {}
+    for part in parts:
+        for number, counts in part.items():
+            total[number] = total[number] + counts if number in total else counts
+    return total

@@ -11,8 +11,9 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from veilband.privacy.plan import WHOLE_SHARE, Plan
-from veilband.study.study import Group
+from veilband.privacy.plan import CERTAIN, Plan
+from veilband.study.mechanisms import MECHANISMS
+from veilband.study.study import AttributeSet
 
 Floats = NDArray[np.float64]
 
@@ -36,17 +37,10 @@ class Coverage:
     terms: Floats
     precision: Floats
     """The weight of one answer: the inverse of its variance at even shares."""
-    matrix_rows: int | None
+    distortion: float
+    """The variance that stays however many answers there are, for each unit of the squared shares."""
     partners: list[int]
     """The other attributes that these questions ask about."""
-
-
-def subset_terms(cells: int, size: int, p: float, q: float) -> tuple[float, float]:
-    """The terms `a` and `b` for the cells of a subset question. A category of `m` cells has `m a` and `b`."""
-    lift = p - q
-    pair_lift = (size - 1) * lift / (cells - 2) if size > 1 else 0.0
-    false_pair = ((size - 1) * q - pair_lift) / (cells - 1)
-    return (q - false_pair) / (lift * lift), (lift - 2 * pair_lift) / (lift * lift)
 
 
 def category_variance(terms: Floats, shares: Floats) -> Floats:
@@ -65,9 +59,9 @@ def mean_variance(terms: Floats, shares: Floats) -> Floats:
 
 
 @lru_cache(maxsize=64)
-def coverage_of(plan: Plan) -> Callable[[Group], Coverage]:
+def coverage_of(plan: Plan) -> Callable[[AttributeSet], Coverage]:
     """A function that finds, once, the questions that cover some attributes together."""
-    asking: list[set[int]] = [set() for _ in plan.study.attributes]
+    asking: list[set[int]] = [set() for _ in plan.study.code_bounds]
     for number, question in enumerate(plan.questions):
         for position in question.attributes:
             asking[position].add(number)
@@ -76,30 +70,28 @@ def coverage_of(plan: Plan) -> Callable[[Group], Coverage]:
     )
 
 
-def _coverage(plan: Plan, target: Group, numbers: list[int]) -> Coverage:
+def _coverage(plan: Plan, target: AttributeSet, numbers: list[int]) -> Coverage:
     study = plan.study
-    categories = study.cells(target)
-    projected = study.mechanism == "projection"
-    if projected:
-        # Sums of a cross-tab's projected cells are too noisy to help with its attributes.
-        numbers = [number for number in numbers if len(plan.questions[number].attributes) == len(target)]
+    if numbers and not MECHANISMS[study.mechanism].joint:
+        fewest = min(len(plan.questions[number].attributes) for number in numbers)
+        numbers = [number for number in numbers if len(plan.questions[number].attributes) == fewest]
     entries = []
     for number in numbers:
         question, randomiser = plan.questions[number], plan.randomiser(number)
-        p, q, merged = randomiser.p, randomiser.q, randomiser.cells // categories
-        a, b = (
-            (0.25 / (p - q) ** 2, 0.0) if projected else subset_terms(randomiser.cells, question.size, p, q)
-        )
-        entries.append((question.level, question.share, merged * q, p - q, merged * a, b, 1.0))
-    table = np.array(entries).reshape(-1, 7)
+        (a, b), p, q = randomiser.terms, randomiser.p, randomiser.q
+        merged = randomiser.cells // study.cells(target, question.grid)
+        cost = randomiser.cells * a + b
+        entries.append((question.level, question.chance, merged * q, p - q, cost, merged * a, b, 1.0))
+    table = np.array(entries).reshape(-1, 8)
+    asked = {at for number in numbers for at in plan.questions[number].attributes}
     return Coverage(
         numbers=numbers,
         by_level=(table[:, 0] == np.arange(len(study.levels))[:, None]).astype(np.float64),
-        chances=table[:, 1] / WHOLE_SHARE,
+        chances=table[:, 1] / CERTAIN,
         false_support=table[:, 2],
         lift=table[:, 3],
-        terms=table[:, 4:],
-        precision=1 / (categories * table[:, 4] + table[:, 5]),
-        matrix_rows=min(plan.questions[number].size for number in numbers) if projected and numbers else None,
-        partners=sorted({at for number in numbers for at in plan.questions[number].attributes} - {*target}),
+        terms=table[:, 5:],
+        precision=1 / table[:, 4],
+        distortion=max((plan.randomiser(number).distortion for number in numbers), default=0.0),
+        partners=sorted(at for at in asked - {*target} if at < len(study.attributes)),
     )

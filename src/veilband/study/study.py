@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import os
+import secrets
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Literal, SupportsFloat
+from typing import SupportsFloat
 
 from veilband.errors import DataError, StudyError
 from veilband.study import limits
-from veilband.study.attribute import Attribute, match_key
+from veilband.study.about import About
+from veilband.study.attribute import OFF_SCALE, SCALE, Attribute, match_key
 from veilband.study.document import WEIGHT_SLACK, parse_fraction, read_document, write_document
+from veilband.study.mechanisms import MECHANISMS
 from veilband.study.rounds import Rounds
 from veilband.text import quoted, suggestion
 
-Group = tuple[int, ...]
-"""Attributes by their positions in the study. In a group's cells the last attribute varies fastest."""
+AttributeSet = tuple[int, ...]
+"""Attributes by their positions in the study. In the cells of a set, the last one varies fastest.
+
+Positions past the last attribute stand for the means, in the order of `Study.means`.
+"""
 
 
 @dataclass(frozen=True)
@@ -29,14 +36,17 @@ class Study:
 
     name: str
     epsilon: float
-    mechanism: Literal["subset", "projection"]
+    mechanism: str
     attributes: tuple[Attribute, ...]
     levels: tuple[Fraction, ...]
-    crosstabs: tuple[Group, ...]
+    crosstabs: tuple[AttributeSet, ...]
     rounds: Rounds | None
     expected_users: int | None
     rows: int | None
     seed: str | None
+    about: About
+    groups: tuple[Attribute, ...]
+    """The public groups. One combination of their categories is a stratum."""
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Study:
@@ -73,19 +83,111 @@ class Study:
     def changed(self, **keys: object) -> Study:
         """A validated copy with other values for some keys, such as `epsilon` or `mechanism`."""
         document = self.to_document()
-        if keys.get("mechanism") == "subset":
-            document = {key: value for key, value in document.items() if key not in ("rows", "seed")}
+        if keys.get("mechanism", self.mechanism) != self.mechanism:
+            document = {key: document[key] for key in document if key not in MECHANISMS[self.mechanism].keys}
+        if lowest := parse_fraction(keys.get("lowest_weight")):
+            document["levels"] = [str(level) for level in sorted({lowest, *self.levels}) if level >= lowest]
         return Study.from_document(document | keys)
+
+    @property
+    def format_version(self) -> int:
+        """The earliest version of the study file that has all the keys in use."""
+        plain = all(
+            not (each.label or each.unit or each.mean_range) and each.priority == 1
+            for each in self.attributes
+        )
+        later = self.groups or self.about != About() or (self.rounds and self.rounds.waves)
+        return 1 if plain and not later and self.lowest_weight * len(self.attributes) == 1 else 2
+
+    @property
+    def title(self) -> str:
+        return self.about.title or self.name
+
+    @property
+    def lowest_weight(self) -> Fraction:
+        return self.levels[0]
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
         """The number of categories of each attribute."""
         return tuple(attribute.size for attribute in self.attributes)
 
+    @cached_property
+    def targets(self) -> tuple[AttributeSet, ...]:
+        """The distributions to estimate: each attribute that has categories, then each cross-tab."""
+        return (*((at,) for at, each in enumerate(self.attributes) if each.has_categories), *self.crosstabs)
+
+    @cached_property
+    def means(self) -> tuple[int, ...]:
+        """The positions of the attributes that have a mean."""
+        return tuple(at for at, attribute in enumerate(self.attributes) if attribute.mean_range)
+
+    @cached_property
+    def mean_targets(self) -> tuple[AttributeSet, ...]:
+        """Each mean alone, and then in its attribute's place in each cross-tab."""
+        return tuple(
+            tuple(self.mean_position(at) if at == position else at for at in target)
+            for position in self.means
+            for target in ((position,), *self.crosstabs)
+            if position in target
+        )
+
+    @cached_property
+    def code_bounds(self) -> tuple[int, ...]:
+        """How many codes each position has."""
+        return (*self.sizes, *(OFF_SCALE + (not self.attributes[at].required) for at in self.means))
+
+    def shape(self, positions: AttributeSet, grid: int = 0) -> tuple[int, ...]:
+        """The cells along each position, if a mean has `grid` points and then one cell for no value."""
+        return tuple(
+            self.sizes[at] if at < len(self.sizes) else grid + (not self.attribute_at(at).required)
+            for at in positions
+        )
+
+    def mean_position(self, position: int) -> int:
+        """The position that stands for an attribute's mean, in codes and in questions."""
+        return len(self.attributes) + self.means.index(position)
+
+    def attribute_at(self, position: int) -> Attribute:
+        """The attribute at a position, or the one whose mean stands there."""
+        count = len(self.attributes)
+        return self.attributes[position if position < count else self.means[position - count]]
+
     @property
-    def targets(self) -> tuple[Group, ...]:
-        """What the study estimates: each attribute, then each cross-tab."""
-        return (*((position,) for position in range(len(self.attributes))), *self.crosstabs)
+    def strata(self) -> int:
+        """How many combinations of public groups there are. Without groups, everyone is in stratum 0."""
+        return prod(group.size for group in self.groups)
+
+    def group(self, name: object) -> Attribute:
+        for group in self.groups:
+            if match_key(group.name) == match_key(str(name)):
+                return group
+        names = [group.name for group in self.groups]
+        advice = suggestion(name, names) if names else "Public groups are declared in the study file."
+        raise DataError(f"The study {quoted(self.name)} has no group {quoted(name)}. {advice}")
+
+    def stratum(self, values: Mapping[str, object]) -> int:
+        """A participant's stratum, from a value for each group's name. The last group varies fastest."""
+        given, number = {self.group(name): value for name, value in values.items()}, 0
+        for group in self.groups:
+            value = given.get(group)
+            code = group.categories.index(str(value)) if str(value) in group.categories else group.code(value)
+            number = number * group.size + code
+        return number
+
+    def stratum_categories(self, stratum: int) -> dict[str, str]:
+        """Each group's category in a stratum."""
+        codes = self._stratum_codes[stratum]
+        return {group.name: group.categories[code] for group, code in zip(self.groups, codes, strict=True)}
+
+    def strata_among(self, among: Mapping[str, object]) -> list[int]:
+        """The strata in which each named group has that category, or one from that list."""
+        strata = list(range(self.strata))
+        for name, labels in among.items():
+            group = self.group(name)
+            codes, at = group.categories_named(labels), self.groups.index(group)
+            strata = [stratum for stratum in strata if self._stratum_codes[stratum][at] in codes]
+        return strata
 
     @property
     def round_count(self) -> int:
@@ -95,8 +197,8 @@ class Study:
     def per_device(self) -> int:
         return self.rounds.per_device if self.rounds else 1
 
-    def cells(self, group: Group) -> int:
-        return prod(self.sizes[position] for position in group)
+    def cells(self, positions: AttributeSet, grid: int = 0) -> int:
+        return prod(self.shape(positions, grid))
 
     def position(self, name: str) -> int:
         """Where the attribute of that name stands."""
@@ -127,8 +229,12 @@ class Study:
             )
         return level
 
-    def codes(self, values: Mapping[str, object]) -> tuple[int, ...]:
-        """One wearer's category codes, from values by attribute name. One left out has no value."""
+    def codes(self, values: Mapping[str, object], draw_absent: bool = False) -> tuple[int, ...]:
+        """One wearer's category codes and then scale codes, from values by attribute name.
+
+        An attribute that is left out has no value. If it is required, that is an error, or with `draw_absent`
+        it gets a uniformly drawn code.
+        """
         if not isinstance(values, Mapping):
             raise DataError('Give values by attribute name, such as {"steps": 8200}.')
         given: dict[int, object] = {}
@@ -136,7 +242,22 @@ class Study:
             if (position := self.position(name)) in given:
                 raise DataError(f"The attribute {quoted(name)} is given twice. Give it once.")
             given[position] = value
-        return tuple(attribute.code(given.get(at)) for at, attribute in enumerate(self.attributes))
+        drawn = [
+            draw_absent and each.required and given.get(at) is None for at, each in enumerate(self.attributes)
+        ]
+        categories = (
+            secrets.randbelow(each.size) if drawn[at] else each.code(given.get(at))
+            for at, each in enumerate(self.attributes)
+        )
+        scales = (
+            secrets.randbelow(SCALE + 1) if drawn[at] else self.attributes[at].scale_code(given.get(at))
+            for at in self.means
+        )
+        return (*categories, *scales)
+
+    @cached_property
+    def _stratum_codes(self) -> list[tuple[int, ...]]:
+        return list(product(*(range(group.size) for group in self.groups)))
 
     @cached_property
     def _budgets(self) -> tuple[Fraction, ...]:

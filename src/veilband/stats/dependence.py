@@ -5,18 +5,18 @@ from math import sqrt
 
 import numpy as np
 
-from veilband.stats.chance import chi_square_tail
 from veilband.stats.levels import Levels
 from veilband.stats.simplex import nearest_shares
+from veilband.stats.tails import chi_square_tail
 from veilband.stats.variance import Floats
 
 # The prior: no link is twice as likely as a link, whose variance in units of the noise has a heavy tail.
-# These are about as bold as they can be while the worst link adds about `_ALLOWED_EXCESS` to the error.
+# Higher odds or a lighter tail would let the worst link add more than `_ALLOWED_EXCESS` to the error.
 _ODDS_OF_NONE = 2.0
 _SIZES = 4.0 ** np.arange(1, 11)[:, None]
 _SIZE_CHANCES = 3 / _SIZES
 _ALLOWED_EXCESS = 0.4
-# Stein's lemma is too hopeful in one or two directions, where the worst links add a tenth more than it says.
+# In one or two directions, Stein's lemma understates what the worst links add by about a tenth.
 _ALLOWED_IN_FEW_DIRECTIONS = 0.3
 
 
@@ -128,6 +128,6 @@ def independence_p(levels: Levels, patterns: Floats) -> float | None:
     rest = np.maximum(1 - c * (tilt * tilt * inverse).sum(axis=1), 1e-12)
     statistic = ((weighted * seen).sum(axis=1) + c * (weighted * tilt).sum(axis=1) ** 2 / rest).max()
     # A projection with few rows ties the categories together, which leaves fewer degrees of freedom.
-    ties = 1 + categories / levels.matrix_rows if levels.matrix_rows else 1.0
+    ties = 1 + categories * levels.distortion
     tests = min(len(contrasts), len(levels.shares) - 1)
     return min(1.0, tests * chi_square_tail(float(statistic) / ties, max(1, round((categories - 1) / ties))))

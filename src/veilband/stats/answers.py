@@ -1,0 +1,104 @@
+"""From tallies to an answer, and back to the tallies that it carries."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from veilband.privacy.plan import Plan
+from veilband.stats.estimates import POOLED, Answer, Counted, Period
+from veilband.stats.estimator import estimate_tally
+from veilband.stats.tally import Counts, Tally
+from veilband.study import Study
+from veilband.study.study import AttributeSet
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asked:
+    """What an answer is to hold."""
+
+    confidence: float = 0.95
+    assume_independent: bool = False
+    attributes: Sequence[int] | None = None
+    crosstabs: Sequence[AttributeSet] | None = None
+    """For either, None asks for all."""
+    among: tuple[tuple[str, str], ...] = ()
+    """The public groups that the tallies are limited to."""
+    by_period: bool = False
+    """Whether periods are kept apart. Then, as among groups, nothing is shrunk: it would narrow gaps."""
+    tally: Literal["by-stratum", "pooled", "none"] = "by-stratum"
+    """How much of the tally travels, for figures."""
+
+
+def period_of(
+    tally: Tally,
+    asked: Asked,
+    *,
+    label: str = "all",
+    first_day: str | None = None,
+    last_day: str | None = None,
+    rounds: Sequence[int] = (),
+    waiting: int = 0,
+) -> Period:
+    """`rounds` are those that the tally pools."""
+    estimates = estimate_tally(
+        tally,
+        confidence=asked.confidence,
+        assume_independent=asked.assume_independent,
+        rounds_pooled=len(rounds),
+        attributes=asked.attributes,
+        crosstabs=asked.crosstabs,
+        shrink=not (asked.among or asked.by_period),
+    )
+    return Period(
+        label=label,
+        first_day=first_day,
+        last_day=last_day,
+        estimates=estimates,
+        rounds=tuple(rounds),
+        waiting=waiting,
+        tally=None if asked.tally == "none" else _packed(tally, asked),
+    )
+
+
+def answer_of(plan: Plan, asked: Asked, periods: Sequence[Period], study: Study | None = None) -> Answer:
+    """`study` is the plan's study as it has been amended."""
+    return Answer(
+        study=(study or plan.study).to_document(),
+        confidence=float(asked.confidence),
+        assume_independent=bool(asked.assume_independent),
+        periods=tuple(periods),
+        among=asked.among,
+        questions=() if asked.tally == "none" else plan.questions,
+    )
+
+
+def questions_needed(plan: Plan, asked: Asked) -> Collection[int]:
+    """The questions whose support travels: those about a named attribute, its mean, or a named cross-tab."""
+    if asked.attributes is None:
+        return range(len(plan.questions))
+    study = plan.study
+    named = {*asked.attributes, *(at for each in asked.crosstabs or () for at in each)}
+    named |= {study.mean_position(at) for at in study.means if at in named}
+    return {
+        number for number, question in enumerate(plan.questions) if named.intersection(question.attributes)
+    }
+
+
+def _packed(tally: Tally, asked: Asked) -> tuple[Counted, ...]:
+    needed = questions_needed(tally.plan, asked)
+    strata = {POOLED: tally.counts} if asked.tally == "pooled" else tally.strata
+    return tuple(
+        Counted(stratum, number, int(counts[-1]), tuple(counts[:-1].tolist()) if number in needed else ())
+        for stratum, questions in strata.items()
+        for number, counts in questions.items()
+    )
+
+
+def unpacked(plan: Plan, counted: Sequence[Counted]) -> Tally:
+    """A question whose support did not travel has only its last count, the number of answers."""
+    strata: dict[int, dict[int, Counts]] = {}
+    for each in counted:
+        strata.setdefault(each.stratum, {})[each.question] = np.array([*each.support, each.answers], np.int64)
+    return Tally(plan, strata)
