@@ -41,6 +41,25 @@ def test_reports_their_bytes_and_added_tallies_give_one_result():
     assert vb.estimate(make_study(), encoded).rows() == vb.estimate(study, in_parts).rows() == expected
 
 
+def test_groups_come_from_the_table_and_are_given_again_with_stored_bytes():
+    groups = [{"name": "arm", "categories": ["control", "coaching"]}, {"name": "age", "edges": [40, 65]}]
+    study = make_study(groups=groups)
+    known = {"arm": ["control"] + ["Coaching"] * 3, "age": [70, 20, "40 to <65", 64]}
+    reports = vb.randomize(study, known | {"a0": [0] * 4, "a1": [1] * 4})
+    tally = vb.tally(study, reports)
+    assert {stratum: tally.among([stratum]).reports for stratum in tally.strata} == {2: 1, 3: 1, 4: 2}
+    assert vb.tally(study, list(reports), groups=known) == tally
+    for call, message in [
+        (lambda: vb.estimate(study, list(reports)), "groups=table.*'arm', 'age'"),
+        (lambda: vb.tally(study, list(reports)[1:], groups=known), "4 rows for 3 reports"),
+        (lambda: vb.tally(study, tally, groups=known), "Leave it out"),
+        (lambda: vb.randomize(study, {"a0": [0], "a1": [0], "age": [1]}), "no column 'arm'"),
+        (lambda: vb.randomize(study, {"a0": [0], "a1": [0], "age": [1], "arm": [None]}), "row 1.*no value"),
+    ]:
+        with pytest.raises(vb.VeilbandError, match=message):
+            call()
+
+
 def test_no_rows_give_no_numbers():
     study = make_study()
     assert vb.estimate(study, vb.randomize(study, {"a0": [], "a1": []})).rows() == []

@@ -1,9 +1,11 @@
+import json
 import re
 from datetime import date, timedelta
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -196,7 +198,7 @@ def test_values_become_codes(values, codes):
         ({}, "'sex' is required"),
         ({"sex": "other"}, "one of 'Female', 'male', 'NA'"),
         ({"sex": "male", "step": 1}, "Did you mean 'steps'"),
-        ({"sex": "male", "steps": "8,200"}, "a finite number"),
+        ({"sex": "male", "steps": "8,2,0"}, "a finite number"),
         ({"sex": "male", "steps": float("inf")}, "a finite number"),
         ({"sex": "male", "steps": True}, "a finite number"),
         ({"sex": "male", "smokes": 0.5}, "fits no category"),
@@ -224,3 +226,24 @@ def test_rounds_tile_the_study(every, start, length):
         day = rounds.last_day(number) + timedelta(1)
     assert day == rounds.end + timedelta(1)
     assert rounds.containing(day) is rounds.containing(start - timedelta(1)) is None
+
+
+def test_a_study_made_in_python_takes_numpy_numbers_and_arrays():
+    def made(number, numbers):
+        attributes = [
+            {"name": "steps", "edges": numbers([0.7, 5000]), "mean_range": numbers([0, 9000])},
+            {"name": "sex", "categories": numbers(["f", "m"]), "required": number(True)},
+            {"name": "mood", "categories": [number(1), number(2)], "priority": number(4)},
+        ]
+        keys = {"epsilon": number(0.7), "levels": numbers([0.35, 1]), "expected_users": number(500)}
+        return Study.from_document({"name": "made", "attributes": attributes} | keys)
+
+    def narrow(values):
+        array = np.array(values)
+        return array.astype(np.float32) if array.dtype.kind == "f" else array
+
+    plain = json.dumps(made(lambda value: value, list).to_document())
+    for numbers in (np.array, narrow, pd.Series, lambda values: pd.Series(narrow(values))):
+        assert json.dumps(made(lambda value: narrow(value)[()], numbers).to_document()) == plain
+    with pytest.raises(VeilbandError, match="must be a finite number"):
+        made(lambda value: value, list).changed(epsilon=np.True_)

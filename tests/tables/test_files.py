@@ -245,7 +245,7 @@ def test_the_question_row_of_a_qualtrics_workbook_is_no_wearer(tmp_path):
     assert codes(book(tmp_path, data=[["ResponseId", *ROWS[0][1:]], questions, *ROWS[1:]])) == CODES
 
 
-@pytest.mark.parametrize("case", ["qualtrics-three-header-rows"])
+@pytest.mark.parametrize("case", ["qualtrics-three-header-rows", "dot-for-missing"])
 def test_tables_as_other_programs_write_them(case):
     folder = shared(f"tables/{case}")
     printed = run("preview", folder / "study.toml", folder / "table.csv", "--format", "json").stdout

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tests.tables.studies import GENDER, STEPS, study_of
 from veilband.errors import DataError
 from veilband.sources.tables import codes as codes_module
-from veilband.sources.tables.bands import bands
+from veilband.sources.tables.coder import bands
 from veilband.sources.tables.codes import table_codes
 
 ATTRIBUTES = [
@@ -21,6 +21,8 @@ ATTRIBUTES = [
     {"edges": [0, 0.1, 1], "required": True},
     {"edges": [step / 10 for step in range(-5, 30)]},
     {"edges": [0, 1e-9, *range(1, 300)]},
+    {"edges": [1], "mean_range": [0.1, 2.7]},
+    {"mean_range": [-1, 300], "required": True},
     {"categories": [0, 1, 2]},
     {"categories": [-1, 0, 1], "required": True},
     {"categories": [2, 255, 0, 1]},
@@ -98,9 +100,9 @@ def check(study, column, values):
         with pytest.raises(DataError, match=rf"\(index {misfits[0]}\), column 'x': .* Give "):
             table_codes(study, {"x": column})
     else:
-        (found,) = table_codes(study, {"x": column})
-        assert found.tolist() == [attribute.code(value) for value in values]
-        assert found.dtype == (np.uint8 if attribute.size <= 256 else np.uint16)
+        found = table_codes(study, {"x": column})
+        assert list(zip(*found, strict=True)) == [study.codes({"x": value}) for value in values]
+        assert found[0].dtype == (np.uint8 if attribute.size <= 256 else np.uint16)
 
 
 @pytest.mark.parametrize("kind", VALUES)
@@ -212,6 +214,23 @@ def test_two_attributes_may_share_a_column():
 def test_an_empty_table(make):
     (codes,) = table_codes(study_of(STEPS), make({"steps": []}))
     assert (codes.shape, codes.dtype) == ((0,), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("text", "code"), [("8,200", 1), ("12 480", 2), ("640,5", 0), (".", 3), ("<5000", 0)]
+)
+def test_a_table_and_a_device_read_a_value_alike(text, code):
+    study = study_of(STEPS)
+    assert table_codes(study, {"steps": [text]})[0][0] == study.codes({"steps": text})[0] == code
+
+
+def test_a_mean_needs_the_number_itself():
+    study = study_of(STEPS | {"edges": [10_000], "mean_range": [0, 25_000]})
+    assert study.codes({"steps": "8,200"}) == study.codes({"steps": 8200})
+    for text, message in [("8.200", "may mean 8.2 or 8200"), ("<10000", "fits no category")]:
+        for read, values in [(study.codes, text), (lambda table: table_codes(study, table), [text])]:
+            with pytest.raises(DataError, match=message):
+                read({"steps": values})
 
 
 def test_text_that_a_library_left_with_decimal_commas():

@@ -80,7 +80,7 @@ def simulate(
     counts = [np.zeros(study.cells(target)) for target in study.targets]
     tallies = [[Tally(plan)] * setting.trials for plan in plans]
 
-    blocks = _counted(study, iter_codes(study, table, progress), counts)
+    blocks = _counted(study, (each for each in iter_codes(study, table, progress) if len(each[0])), counts)
     if setting.participants is None:
         samples: Iterator[tuple[int, Columns]] = (
             (trial, block) for block in blocks for trial in range(setting.trials)

@@ -6,8 +6,6 @@ from veilband.errors import DataError
 from veilband.study.spelling import ambiguous, readings
 from veilband.text import quoted
 
-__all__ = ["decimal_marks", "parse_number", "possible_numbers", "readings"]
-
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:
     """The decimal marks that a column gives away, as 61,5 and 1,234.5 do and 8,200 does not."""

@@ -1,7 +1,6 @@
 """An attribute, and the rule that turns one value into its category code."""
 
 import math
-import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -11,6 +10,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from veilband.errors import DataError
+from veilband.study.spelling import Spelling, readings
 from veilband.text import listed, quoted, suggestion
 
 MISSING = "missing"
@@ -21,10 +21,8 @@ SCALE = 1 << SCALE_BITS
 OFF_SCALE = SCALE + 1
 """The scale code of no value."""
 
-# How spreadsheets, R, pandas and databases spell an empty cell. A declared category wins over these.
-NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", MISSING})
-
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
+# How spreadsheets, R, pandas, Stata and databases spell an empty cell. A declared category wins over these.
+NO_VALUE = frozenset({"", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", MISSING})
 
 
 def match_key(text: str) -> str:
@@ -74,33 +72,41 @@ class Attribute:
     def size(self) -> int:
         return len(self.categories)
 
-    def code(self, value: object) -> int:
+    def code(self, value: object, spelling: Spelling | None = None) -> int:
         """The category of one value. A value that fits none is an error, and never "missing"."""
-        key = "" if value is None else match_key(str(value))
+        if not self.choices:
+            number = self.number(value, spelling)
+            return self.size - 1 if math.isnan(number) else bisect_right(self.edges, number)
+        key = _key(value)
         if key in self._choice_codes:
             return self._choice_codes[key]
-        if key in NO_VALUE:
-            if self.required:
-                raise DataError(f"{quoted(self.name)} is required but has no value. {self._allowed}")
+        if self._is_absent(key):
             return self.size - 1
-        if _NUMBER.fullmatch(key) and math.isfinite(number := _exact_number(value, key)):
-            if not self.choices:
-                return bisect_right(self.edges, number)
-            # A column with gaps holds 1 as 1.0.
-            key = str(int(number)) if number.is_integer() and abs(number) < 2**53 else key
-        key = {"false": "0", "true": "1"}.get(key, key)
-        if key in self._choice_codes:
-            return self._choice_codes[key]
-        raise DataError(f"{quoted(value)} fits no category of {quoted(self.name)}. {self._allowed}")
+        # A column with gaps holds 1 as 1.0, or as 1,0.
+        numbers = readings(key).values() if isinstance(value, str) else [_real_number(value)]
+        keys = {str(int(number)) for number in numbers if number.is_integer() and abs(number) < 2**53}
+        keys.add({"false": "0", "true": "1"}.get(key, key))
+        if len(found := keys & self._choice_codes.keys()) == 1:
+            return self._choice_codes[found.pop()]
+        raise self._misfit(value)
+
+    def number(self, value: object, spelling: Spelling | None = None) -> float:
+        """One value of a numeric attribute, or NaN for no value. `spelling` is that of its column."""
+        key = _key(value)
+        if self._is_absent(key):
+            return math.nan
+        if isinstance(value, str):
+            large = max(map(abs, (*self.edges, *(self.mean_range or ())))) >= 1000
+            number = (spelling or Spelling()).number(value, self._meaning, large)
+        else:
+            number = _real_number(value)
+        if math.isnan(number := self._band_starts.get(key, number)):
+            raise self._misfit(value)
+        return number
 
     def scale_code(self, value: object) -> int:
         """The place of one value in `mean_range`, to which it is clipped."""
-        assert self.mean_range is not None
-        if self.code(value) > len(self.edges):
-            return OFF_SCALE
-        low, high = self.mean_range
-        number = _exact_number(value, match_key(str(value)))
-        return round((min(max(number, low), high) - low) / (high - low) * SCALE)
+        return OFF_SCALE if math.isnan(number := self.number(value)) else self._meaning(number)[1]
 
     def categories_named(self, labels: object) -> set[int]:
         """The codes of one category or a list of them, named as results show them."""
@@ -124,14 +130,41 @@ class Attribute:
     def _choice_codes(self) -> dict[str, int]:
         return {match_key(str(choice)): code for code, choice in enumerate(self.choices)}
 
+    @cached_property
+    def _band_starts(self) -> dict[str, float]:
+        """A band's own label stands for a number in it, unless a mean needs the number itself."""
+        starts = () if self.mean_range else (math.nextafter(self.edges[0], -math.inf), *self.edges)
+        return dict(zip(self.categories, starts, strict=False))
+
+    def _meaning(self, number: float) -> tuple[int, int]:
+        """A number's band, and its scale code if there is a mean."""
+        low, high = self.mean_range or (0, math.inf)
+        return bisect_right(self.edges, number), round(
+            (min(max(number, low), high) - low) / (high - low) * SCALE
+        )
+
+    def _is_absent(self, key: str) -> bool:
+        if key in NO_VALUE and self.required:
+            raise DataError(f"{quoted(self.name)} is required but has no value. {self._allowed}")
+        return key in NO_VALUE
+
+    def _misfit(self, value: object) -> DataError:
+        return DataError(f"{quoted(value)} fits no category of {quoted(self.name)}. {self._allowed}")
+
     @property
     def _allowed(self) -> str:
         values = f"one of {listed(self.choices)}" if self.choices else "a finite number"
         return f"Give {values}{'' if self.required else ', or no value'}."
 
 
-def _exact_number(value: object, spelling: str) -> float:
-    # A narrow float prints shorter than it is, and whole columns are compared by their real values.
+def _key(value: object) -> str:
+    return "" if value is None else match_key(str(value))
+
+
+def _real_number(value: object) -> float:
+    """NaN unless it prints as a finite number. A narrow float counts as it is, not as it prints."""
+    if "." not in (found := readings(str(value))):
+        return math.nan
     with suppress(TypeError, ValueError, OverflowError):
         return float(value)  # type: ignore[arg-type]
-    return float(spelling)
+    return found["."]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from fractions import Fraction
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from veilband.errors import StudyError
 from veilband.study import limits
@@ -41,16 +41,25 @@ def table(
     for key in needed:
         if key not in value:
             raise StudyError(f"{place} lacks the key {quoted(key)}. Add it.")
-    return value
+    return {key: _plain(each) for key, each in value.items()}
+
+
+def _plain(value: Any) -> object:
+    """NumPy's numbers and arrays, and other libraries' columns, as Python values."""
+    if getattr(getattr(value, "dtype", None), "kind", "") == "f" and hasattr(value, "ndim"):
+        # As they print, so that a float32 0.7 does not become 0.699999988.
+        return list(map(_plain, getattr(value, "values", value))) if value.ndim else float(str(value))
+    convert = getattr(value, "tolist", None) or getattr(value, "to_list", None)
+    return convert() if convert else value
 
 
 def entries(value: object, place: str, least: int, most: int) -> Sequence[object]:
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, list | tuple | range):
         raise wrong(place, "a list", value)
     if not least <= len(value) <= most:
         wanted = f"from {least} to {most}" if least < most else str(least)
         raise wrong(f"the number of entries in {place}", wanted, len(value))
-    return value
+    return list(map(_plain, value))
 
 
 def name(value: object, place: str, longest: int = limits.NAME_LENGTH) -> str:

@@ -2,8 +2,7 @@
 
 import math
 import re
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 from veilband.errors import DataError
@@ -60,14 +59,16 @@ class Spelling:
             return float(value.replace(",", "."))
         return math.nan
 
-    def number(self, text: str, edges: Sequence[float]) -> float | None:
-        """The number that a text spells, if any, for an attribute with these edges."""
+    def number(self, text: str, meaning: Callable[[float], Hashable], large: bool) -> float:
+        """The number that a text spells, or NaN. `large` says whether numbers here run into thousands.
+
+        Two readings need no telling apart if they have one `meaning`, such as one band.
+        """
         if not (found := readings(text)):
-            return None
-        if self.mark is None and len({bisect_right(edges, number) for number in found.values()}) > 1:
-            # The usual mark must suit the attribute: 8,200 is a day's steps, and 8.200 is hardly 8.2 of them.
-            in_thousands = max(map(abs, edges)) >= 1000
-            if not self.usual_mark or (self.usual_mark in text) == in_thousands:
+            return math.nan
+        if self.mark is None and len(set(map(meaning, found.values()))) > 1:
+            # The usual mark must suit the numbers: 8,200 is a day's steps, and 8.200 is hardly 8.2 of them.
+            if not self.usual_mark or (self.usual_mark in text) == large:
                 raise ambiguous(text, sorted(found.values()))
             self.mark = self.usual_mark
         if self.mark and self.mark not in found:

@@ -18,7 +18,8 @@ from veilband.errors import DataError, StudyError
 from veilband.study import limits
 from veilband.study.about import About
 from veilband.study.attribute import OFF_SCALE, SCALE, Attribute, match_key
-from veilband.study.document import WEIGHT_SLACK, parse_fraction, read_document, write_document
+from veilband.study.document import WEIGHT_SLACK, read_document, write_document
+from veilband.study.keys import parse_fraction
 from veilband.study.mechanisms import MECHANISMS
 from veilband.study.rounds import Rounds
 from veilband.text import quoted, suggestion
@@ -170,9 +171,7 @@ class Study:
         """A participant's stratum, from a value for each group's name. The last group varies fastest."""
         given, number = {self.group(name): value for name, value in values.items()}, 0
         for group in self.groups:
-            value = given.get(group)
-            code = group.categories.index(str(value)) if str(value) in group.categories else group.code(value)
-            number = number * group.size + code
+            number = number * group.size + group.code(given.get(group))
         return number
 
     def stratum_categories(self, stratum: int) -> dict[str, str]:

@@ -1,6 +1,6 @@
-"""`Attribute.code` for whole blocks of one column."""
+"""`Attribute.code` and `Attribute.scale_code` for whole blocks of one column."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,69 +8,84 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilband.errors import DataError
-from veilband.sources.numbers import possible_numbers
-from veilband.sources.tables.bands import bands
 from veilband.sources.tables.columns import Column, as_numbers, factorise
 from veilband.study import Attribute
+from veilband.study.attribute import OFF_SCALE, SCALE
 from veilband.study.spelling import Spelling
 
 Codes = NDArray[np.unsignedinteger]
 
+# Up to this many edges, comparing with each is faster than a binary search.
+_MOST_COMPARES = 200
+
 
 class Coder:
-    """Codes the blocks of one column in turn. A value that fits no category gets the code `misfit`."""
+    """Codes the blocks of one column in turn. A value that fits no category gets `attribute.size`."""
 
     def __init__(self, attribute: Attribute, decimal_mark: str | None) -> None:
         self.attribute = attribute
-        self.misfit = attribute.size
-        self._spelling = Spelling(decimal_mark)
-        self._cached = lru_cache(2**12, typed=True)(self._code_or_misfit)
+        self.spelling = Spelling(decimal_mark)
+        self._code_type = np.min_scalar_type(attribute.size)
+        self._cached = lru_cache(2**12, typed=True)(self._by_rule)
 
-    def __call__(self, column: Column) -> Codes:
-        if self.attribute.edges and (numbers := as_numbers(column)) is not None:
-            return self._of_numbers(numbers)
-        values, indices = factorise(column)
-        codes = self._of_values(values)
-        unchanged = values[-1] is not None and np.array_equal(codes, np.arange(len(codes)))
-        return indices.astype(codes.dtype) if unchanged else codes.take(indices)
-
-    def code(self, value: object) -> int:
-        """One value's code, or the error that says why it has none."""
-        if isinstance(value, str) and self.attribute.edges:
-            number = self._spelling.number(value, self.attribute.edges)
-            return self.attribute.code(value if number is None else number)
-        try:
-            return self.attribute.code(value)
-        except DataError:
-            # With decimal commas, the category 1 is saved as 1,0.
-            if isinstance(value, str) and "," in value and len(found := possible_numbers(value, set())) == 1:
-                with suppress(DataError):
-                    return self.attribute.code(found[0])
-            raise
-
-    def _of_numbers(self, numbers: NDArray[Any]) -> Codes:
-        codes = bands(self.attribute.edges, numbers)
+    def __call__(self, column: Column) -> list[Codes]:
+        """The category codes, and then the scale codes if the attribute has a mean."""
+        attribute = self.attribute
+        if attribute.choices:
+            values, indices = factorise(column)
+            codes = np.array(self._each(values), self._code_type)
+            unchanged = values[-1] is not None and np.array_equal(codes, np.arange(len(codes)))
+            return [indices.astype(codes.dtype) if unchanged else codes.take(indices)]
+        if (numbers := as_numbers(column)) is None:
+            values, indices = factorise(column)
+            numbers = self._numbers(values).take(indices)
+        codes = bands(attribute.edges, numbers).astype(self._code_type, copy=False)
         if numbers.dtype.kind == "f" and not np.isfinite(numbers).all():
             # NaN is in the first band so far. Arithmetic, because gaps fall at random and masks branch.
-            codes += np.isnan(numbers).view(np.uint8) * codes.dtype.type(self._cached(None))
-            codes[np.isinf(numbers)] = self.misfit
-        return codes
+            codes += np.isnan(numbers).view(np.uint8) * codes.dtype.type(
+                attribute.size - (not attribute.required)
+            )
+            codes[np.isinf(numbers)] = attribute.size
+        return [codes, _scale_codes(numbers, *attribute.mean_range)] if attribute.mean_range else [codes]
 
-    def _of_values(self, values: list[Any]) -> Codes:
-        numbers = np.full(len(values), np.nan)
-        if self.attribute.edges:
-            self._spelling.settle(values)
-            numbers[:] = list(map(self._spelling.plain_number, values))
-        codes = bands(self.attribute.edges, numbers).astype(np.min_scalar_type(self.misfit))
-        for at in np.flatnonzero(~np.isfinite(numbers)).tolist():
-            try:
-                codes[at] = self._cached(values[at])
-            except TypeError:
-                codes[at] = self._code_or_misfit(values[at])
-        return codes
+    def _numbers(self, values: list[Any]) -> NDArray[np.float64]:
+        self.spelling.settle(values)
+        numbers = np.array(list(map(self.spelling.plain_number, values)))
+        others = np.flatnonzero(np.isnan(numbers))
+        numbers[others] = self._each([values[at] for at in others.tolist()])
+        return numbers
 
-    def _code_or_misfit(self, value: object) -> int:
+    def _each(self, values: list[Any]) -> list[float]:
         try:
-            return self.code(value)
+            return list(map(self._cached, values))
+        except TypeError:  # Some value has no hash.
+            return list(map(self._by_rule, values))
+
+    def _by_rule(self, value: object) -> float:
+        """The code of a choice, or else the number. Infinity stands for a number that fits no category."""
+        attribute = self.attribute
+        try:
+            return attribute.code(value) if attribute.choices else attribute.number(value, self.spelling)
         except DataError:
-            return self.misfit
+            return attribute.size if attribute.choices else np.inf
+
+
+def bands(edges: Sequence[float], numbers: NDArray[np.number]) -> Codes:
+    """Count the edges at or below each number, as `bisect_right` does. NaN counts none."""
+    floats = np.ascontiguousarray(numbers, np.float64)
+    if len(edges) > _MOST_COMPARES:
+        return np.searchsorted(edges, np.fmax(floats, -np.inf), "right").astype(np.uint16)
+    found = np.zeros(len(floats), np.uint8)
+    for edge in edges:
+        found += (floats >= edge).view(np.uint8)
+    return found
+
+
+def _scale_codes(numbers: NDArray[np.number], low: float, high: float) -> Codes:
+    places = np.asarray(numbers, np.float64).clip(low, high)
+    places -= low
+    places /= high - low
+    places *= SCALE
+    # `fmin` passes over NaN.
+    codes: Codes = np.fmin(np.rint(places, out=places), OFF_SCALE, out=places).astype(np.uint32)
+    return codes

@@ -1,19 +1,18 @@
 """A table as category codes, and its weights as levels."""
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilband.errors import DataError
-from veilband.sources.tables.bands import bands
 from veilband.sources.tables.batch import Batch, Wanted
-from veilband.sources.tables.coder import Coder, Codes
+from veilband.sources.tables.coder import Coder, Codes, bands
 from veilband.sources.tables.columns import column_values, is_from
 from veilband.sources.tables.reader import read_batches
-from veilband.study import Study
+from veilband.study import Attribute, Study
 from veilband.text import quoted
 
 Progress = Callable[[int, int | None], None]
@@ -23,52 +22,80 @@ BLOCK_ROWS = 2**17
 
 
 def table_codes(study: Study, table: object) -> list[Codes]:
-    """One array of category codes for each attribute: uint8, or uint16 past 256 categories."""
-    batches = list(iter_codes(study, table)) or [_unfilled(study, 0)]
-    return batches[0] if len(batches) == 1 else list(map(np.concatenate, zip(*batches, strict=True)))
+    """An array for each of `Study.codes`, and then one for each public group."""
+    return _joined(list(iter_codes(study, table)))
 
 
 def iter_codes(study: Study, table: object, progress: Progress | None = None) -> Iterator[list[Codes]]:
-    """`table_codes` in batches, none empty. Files stream, and `progress` gets (done, total)."""
+    """`table_codes` in one batch or more. Files stream, and `progress` gets (done, total)."""
+    count, groups = len(study.attributes), len(study.groups)
+    for columns in _batches((*study.attributes, *study.groups), table, progress):
+        yield columns[:count] + columns[count + groups :] + columns[count : count + groups]
+
+
+def split_strata(study: Study, columns: Sequence[Codes]) -> tuple[Sequence[Codes], Codes | None]:
+    """Some rows of `table_codes` as the randomiser's codes, and as strata if the study has groups."""
+    count = len(study.code_bounds)
+    return columns[:count], _strata(study, columns[count:]) if study.groups else None
+
+
+def table_strata(study: Study, table: object) -> Codes:
+    """Each row's stratum, from a table that needs only the columns of the groups."""
+    return _strata(study, _joined(list(_batches(study.groups, table))))
+
+
+def _strata(study: Study, columns: Sequence[Codes]) -> Codes:
+    strata = columns[0]
+    for group, codes in zip(study.groups[1:], columns[1:], strict=True):
+        strata = strata * group.size + codes
+    return strata
+
+
+def _joined(batches: list[list[Codes]]) -> list[Codes]:
+    return batches[0] if len(batches) == 1 else list(map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _batches(
+    attributes: Sequence[Attribute], table: object, progress: Progress | None = None
+) -> Iterator[list[Codes]]:
+    """Each attribute's category codes, in the narrowest type, and then the scale codes of the means."""
     coders: list[Coder] = []
     before = 0
-    for batch in read_batches(table, Wanted([attribute.column for attribute in study.attributes])):
-        coders = coders or [Coder(attribute, batch.decimal_mark) for attribute in study.attributes]
-        if len(batch):
-            columns = _unfilled(study, len(batch))
-            for coder, codes in zip(coders, columns, strict=True):
-                _fill(codes, coder, batch, before)
-            yield columns
+    for batch in read_batches(table, Wanted([attribute.column for attribute in attributes])):
+        coders = coders or [Coder(attribute, batch.decimal_mark) for attribute in attributes]
+        found = [_column_codes(coder, batch, before) for coder in coders]
+        yield [codes for codes, *_ in found] + [scale for _, *scales in found for scale in scales]
         before += len(batch)
         if progress:
             progress(batch.done, batch.total)
+
+
+def _column_codes(coder: Coder, batch: Batch, before: int) -> list[Codes]:
+    attribute = coder.attribute
+    column = batch.columns[attribute.column]
+    whole: list[Codes] = [np.empty(len(column), np.min_scalar_type(attribute.size - 1))]
+    whole += [np.empty(len(column), np.uint32)] if attribute.mean_range else []
+    for start in range(0, len(column), BLOCK_ROWS):
+        found = coder(column[start : start + BLOCK_ROWS])
+        if found[0].max() >= attribute.size:
+            at = start + int(np.argmax(found[0] >= attribute.size))
+            line = f"line {batch.lines[at]}" if batch.lines else f"index {before + at}"
+            place = f"{batch.source}, row {before + at + 1} ({line}), column {quoted(attribute.column)}"
+            _refuse(
+                place, partial(attribute.code, spelling=coder.spelling), *column_values(column[at : at + 1])
+            )
+        for codes, block in zip(whole, found, strict=True):
+            codes[start : start + BLOCK_ROWS] = block
+    return whole
 
 
 def count_codes(study: Study, table: object, progress: Progress | None = None) -> list[NDArray[np.int64]]:
     """How many rows fall in each category of each attribute."""
     counts = [np.zeros(size, np.int64) for size in study.sizes]
     for batch in iter_codes(study, table, progress):
-        for count, codes in zip(counts, batch, strict=True):
+        for count, codes in zip(counts, batch, strict=False):
             count += np.bincount(codes, minlength=len(count))
     return counts
-
-
-def _unfilled(study: Study, rows: int) -> list[Codes]:
-    # One allocation gets huge pages sooner than many do, and page faults cost more than the coding.
-    narrow = iter(np.empty((sum(size <= 256 for size in study.sizes), rows), np.uint8))
-    return [next(narrow) if size <= 256 else np.empty(rows, np.uint16) for size in study.sizes]
-
-
-def _fill(codes: Codes, coder: Coder, batch: Batch, before: int) -> None:
-    column = batch.columns[coder.attribute.column]
-    for start in range(0, len(codes), BLOCK_ROWS):
-        codes[start : start + BLOCK_ROWS] = found = coder(column[start : start + BLOCK_ROWS])
-        if found.max() >= coder.misfit:
-            at = start + int(np.argmax(found >= coder.misfit))
-            place = f"line {batch.lines[at]}" if batch.lines else f"index {before + at}"
-            name = quoted(coder.attribute.column)
-            value = column_values(column[at : at + 1])[0]
-            _refuse(f"{batch.source}, row {before + at + 1} ({place}), column {name}", coder.code, value)
 
 
 def weight_levels(study: Study, weights: Any, rows: int) -> NDArray[np.uint8]:
