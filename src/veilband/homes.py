@@ -5,9 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from veilband.errors import VeilbandError
-from veilband.study.attribute import match_key
-from veilband.text import listed, quoted, suggestion
+from veilband.study.lookup import find_study
 
 Home = str | os.PathLike[str] | None
 
@@ -34,17 +32,4 @@ def home_folder(home: Home, party: Literal["device", "analyst"]) -> Path:
 
 def choose_study(joined: Collection[StudyKey], wanted: str | None, folder: Path) -> StudyKey:
     """The joined study with that name or full name, or else the only one."""
-    found = [
-        key
-        for key in joined
-        if wanted is None or match_key(str(wanted)) in (match_key(key.name), match_key(key.full_name))
-    ]
-    if len(found) == 1:
-        return found[0]
-    names = [match_key(key.name) for key in joined]
-    choices = sorted(key.name if names.count(match_key(key.name)) == 1 else key.full_name for key in joined)
-    if not found:
-        raise VeilbandError(f"{folder} holds no study {quoted(wanted)}. {suggestion(wanted, choices)}")
-    raise VeilbandError(
-        f"{folder} holds several studies. Name one with --study (in Python, study=): {listed(choices)}."
-    )
+    return find_study(joined, wanted, lambda key: [key.name, key.full_name], str(folder))

@@ -11,7 +11,6 @@ from msgspec import structs
 from tests.deployment import deployed
 from tests.helpers import make_study, run
 from veilband import Analyst, Device, VeilbandError
-from veilband.analyst import analyst as analyst_module
 from veilband.analyst import home as homes
 from veilband.deployment import free_url
 from veilband.protocol.exchanges import Unreachable, enrol
@@ -46,7 +45,7 @@ def test_a_join_whose_reply_is_lost_can_be_repeated(invitation, tmp_path, monkey
         raise Unreachable("The line went dead.")
 
     with monkeypatch.context() as patch, pytest.raises(VeilbandError, match="dead"):
-        patch.setattr(analyst_module, "enrol", losing_the_reply)
+        patch.setattr(homes, "enrol", losing_the_reply)
         Analyst.join(invitation, tmp_path)
     with pytest.raises(VeilbandError, match="again with the same invitation"):
         Analyst(tmp_path)

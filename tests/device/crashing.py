@@ -17,7 +17,8 @@ import msgspec
 import veilband.privacy.randomize  # noqa: F401
 from veilband.device.home import opened
 from veilband.device.ledger import Ledger
-from veilband.device.reporting import report
+from veilband.device.preview import preview_values
+from veilband.device.reporting import send
 from veilband.protocol import messages
 from veilband.protocol.client import Client
 from veilband.protocol.exchanges import run
@@ -61,8 +62,8 @@ def reporter(number, steps_to_live=None):
             connection.set_trace_callback(transport.step)
             ledger = Ledger(connection, dt.date.fromisoformat(first_day) + dt.timedelta(number))
             (member,) = ledger.memberships().values()
-            codes = member.study.codes({"steps": os.getpid() % 25_000})
-            done = run(report(ledger, member, number, codes), transport)
+            preview = preview_values(ledger, member, {"steps": os.getpid() % 25_000})
+            (done,) = run(send(ledger, member, preview), transport)
         os.write(1, f"{number} {done.outcome}\n".encode())
     except BaseException:
         traceback.print_exc()

@@ -14,7 +14,7 @@ import trustme
 from veilband import VeilbandError
 from veilband.protocol import problems
 from veilband.protocol.client import Client, read_ca
-from veilband.protocol.exchanges import PATIENCE, Pause, Reply, Unreachable, post, retrying, upload
+from veilband.protocol.exchanges import PATIENCE, Draw, Pause, Reply, Unreachable, post, retrying, upload
 from veilband.protocol.messages import Ticket
 
 OK = b"HTTP/1.0 200 OK\r\n\r\n7"
@@ -154,7 +154,7 @@ def test_a_long_wait_or_a_final_answer_ends_the_attempts(reply):
 @pytest.mark.parametrize("outcomes", [[], [{"state": "refused"}]])
 def test_only_a_receipt_for_the_envelope_acknowledges_it(outcomes):
     ticket, receipt = Ticket(bytes(16), bytes(32), 0), {"outcomes": outcomes}
-    exchange = upload("authority", "credential", "collector", 0, b"report")
+    exchange = upload("authority", "credential", "collector", Draw(0, b"report", None, None))
     step = next(exchange)
     with pytest.raises(VeilbandError):
         while True:

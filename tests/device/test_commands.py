@@ -54,7 +54,7 @@ def test_join_asks_on_a_terminal_and_refuses_without_one(world):
         done = subprocess.run([*VEILBAND, *arguments], stdin=terminal, capture_output=True, timeout=120)
         os.close(keyboard)
         os.close(terminal)
-        assert done.returncode == status and b"What is not covered" in done.stdout
+        assert done.returncode == status and b"Who could learn what" in done.stdout
 
 
 def test_an_outage_then_sync_status_cap_and_leave(world):

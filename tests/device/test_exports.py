@@ -1,7 +1,4 @@
-import datetime as dt
-import os
-import zipfile
-
+import msgspec
 import pytest
 
 from tests.device.world import GENDER, STEPS, daily, day, write_export
@@ -36,7 +33,7 @@ def test_a_week_is_the_mean_of_its_days_with_a_value(world, export):
     assert (waiting.outcome, waiting.first_day) == ("not due", day(14))
 
 
-@pytest.mark.parametrize("steps", [{0: 1, 1: 1, 2: 1, 3: 1}, {0: 1, 2: 0}, {-30: 1}, {3: 1}])
+@pytest.mark.parametrize("steps", [{0: 1, 1: 1, 2: 1, 3: 1}, {0: 1, 2: 0}, {-30: 1}, {3: 1}, {0: 0}])
 def test_the_rounds_reported_do_not_depend_on_the_records(world, export, steps):
     study, device = joined(world, 3, rounds=daily(5))
     assert outcomes(device.report_export(export(steps, made=3))) == ["sent"] * 3
@@ -54,17 +51,31 @@ def test_an_old_export_does_not_spend_later_rounds(world, export):
     assert world.revealed(study) == {0: LOW, 1: MIDDLE, 3: HIGH}
 
 
-@pytest.mark.parametrize(("packed", "rounds"), [(day(2), 2), (dt.date(1980, 1, 1), 4)])
-def test_a_copied_zip_keeps_the_day_it_was_made(world, export, packed, rounds):
-    _, device = joined(world, 4, rounds=daily(4))
-    folder = world.folder / "downloads"
-    folder.mkdir()
-    copy = write_export(folder / "copy.zip", {}, made=4)
-    times = copy.stat()
-    with zipfile.ZipFile(copy, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("a.csv", packed.timetuple()[:6]), export({0: 1}, 0).read_text())
-    os.utime(copy, (times.st_atime, times.st_mtime))
-    assert outcomes(device.report_export(folder)) == ["sent"] * rounds
+def test_a_file_without_a_date_of_its_own_spends_nothing_until_it_is_given_one(world, export):
+    study, device = joined(world, 4, rounds=daily(4))
+    loose = export({-365: 100}, made=None)
+    with pytest.raises(VeilbandError, match="--made-on"):
+        device.report_export(loose)
+    assert outcomes(device.report_export(loose, made_on=day(-364))) == ["not due"]
+    assert (device.status().spent, world.stored(study)) == (0, [])
+
+
+def test_a_preview_shows_the_days_and_categories_and_spends_nothing(world, export):
+    study, device = joined(
+        world, 14, STEPS | {"label": "Daily steps", "unit": "steps"}, rounds=daily(14, 2, every="week")
+    )
+    world.requests.clear()
+    preview = device.preview_export(export({-1: 1, 0: 2000, 6: 9000}, made=14))
+    shown = [(each.days, *msgspec.structs.astuple(*each.answers)) for each in preview.rounds]
+    assert shown == [
+        ((day(0), day(6)), "Daily steps", "5500 steps", MIDDLE),
+        ((), "Daily steps", "", "missing"),
+    ]
+    assert (device.status().spent, world.requests) == (0, [])
+    assert "5500" not in repr(preview)
+    assert outcomes(device.send(preview)) == ["sent"] * 2
+    assert outcomes(device.send(preview)) == ["already reported"] * 2
+    assert world.revealed(study) == {0: MIDDLE, 1: "missing"}
 
 
 @pytest.mark.parametrize(("made", "date", "band"), [(9, None, HIGH), (2, None, MIDDLE), (9, day(0), LOW)])
@@ -77,10 +88,12 @@ def test_a_study_without_rounds_takes_the_last_complete_day(world, export, made,
     assert world.revealed(study) == {0: band}
 
 
-def test_a_gap_in_a_required_attribute_takes_the_nearest_day(world, export):
-    study, device = joined(world, 4, STEPS | {"required": True}, rounds=daily(4))
-    assert outcomes(device.report_export(export({0: 100, 1: 0, 3: 11_000}, made=4))) == ["sent"] * 4
-    assert world.revealed(study) == {0: LOW, 1: LOW, 2: HIGH, 3: HIGH}
+@pytest.mark.parametrize("steps", [{-900: 100}, {0: 0}], ids=["an old record", "no record"])
+def test_a_required_measure_without_a_value_is_drawn_and_never_taken_from_another_day(world, export, steps):
+    study, device = joined(world, 14, STEPS | {"required": True}, rounds=daily(14))
+    assert outcomes(device.report_export(export(steps, made=14))) == ["sent"] * 14
+    # False alarms: 4 / 4^14, or 1.5e-8.
+    assert len(set(world.revealed(study).values())) > 1
 
 
 def test_a_given_value_overrules_the_export(world, export):
@@ -94,7 +107,6 @@ def test_a_given_value_overrules_the_export(world, export):
     [
         ([STEPS, GENDER], "'gender' is required"),
         ([{"name": "steps", "categories": [100, 200]}], "categories and not bands"),
-        ([{"name": "sleep_minutes", "edges": [400], "required": True}], "does not measure"),
         ([{"name": "mood", "edges": [3]}], "none of what an export gives"),
     ],
 )

@@ -37,7 +37,7 @@ def test_a_home_of_format_1_opens_whole(first_format):
     with closing(sqlite3.connect(first_format / "ledger.sqlite")) as connection:
         ledger = Ledger(connection, today)
         (member,) = ledger.memberships().values()
-        assert len(decode(member.plan, [ledger.queued(member.key)[1]])) == 1
+        assert len(decode(member.plan, [ledger.queued(member.key)[0].report])) == 1
     assert member.credential not in repr(member)
     with pytest.raises(TypeError):
         pickle.dumps(member)
@@ -46,7 +46,7 @@ def test_a_home_of_format_1_opens_whole(first_format):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("PRAGMA user_version = 2", "Upgrade Veilband"),
+        ("PRAGMA user_version = 3", "Upgrade Veilband"),
         ("PRAGMA application_id = 0", "another program"),
         (None, "not a sound ledger"),
     ],

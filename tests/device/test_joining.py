@@ -21,9 +21,15 @@ def test_consent_states_the_costs_before_the_invitation_is_used(world):
     (terms,) = seen
     assert (terms.weight, terms.epsilon, terms.total, terms.home_total) == (0.5, 1.5, 4.5, 5.5)
     text = " ".join(terms.text.split())
-    for part in ("One report: ε = 1.5", "ε = 4.5 in total", "at most 99% sure", "your cap of 8", "'<5000'"):
+    for part in (
+        "One report: ε = 1.5",
+        "ε = 4.5 in total",
+        "at most 99 times in 100",
+        "your cap of 8",
+        "<5000",
+    ):
         assert part in text
-    assert "does not hide that you take part, when you report, or which weight you chose" in text
+    assert "does not hide that you take part, when you report, or which setting you chose" in text
     assert world.join(invitation, 0.5, consent=lambda terms: True).status().total == 5.5
 
 
@@ -72,8 +78,6 @@ def test_joining_again_changes_nothing(world):
     invitation = world.invite(study)
     before = world.join(invitation).status()
     assert world.join(invitation).status() == before
-    with pytest.raises(VeilbandError, match="weight 1, and that stands"):
-        world.join(invitation, 0.5)
     with pytest.raises(VeilbandError, match="already takes part"):
         world.join(study)
     with pytest.raises(VeilbandError, match="used already"):
@@ -153,16 +157,16 @@ def test_a_reissue_to_the_same_home_keeps_its_queue_and_its_draw(world):
 @pytest.mark.parametrize(
     ("lie", "message"),
     [
-        ({"level": 1}, "less private"),
         ({"level": -1}, "does not fit"),
-        ({"spent_rounds": [-1]}, "does not fit"),
+        ({"spent": [{"round": -1, "level": 0}]}, "does not fit"),
+        ({"spent": [{"round": 0, "level": 2}]}, "does not fit"),
         ({"collector_url": "http://collector.invalid"}, "unencrypted"),
         ({"plan": b"{}"}, "something other"),
     ],
 )
 def test_a_dishonest_offer_is_refused(world, lie, message):
     study = world.study(levels=["1/2", 1])
-    world.offer = lie
+    world.offer = world.standing = lie
     with pytest.raises(VeilbandError, match=message):
         world.join(study, 0.5)
     assert world.paths() == [OFFERS]
@@ -172,13 +176,13 @@ def test_a_dishonest_offer_is_refused(world, lie, message):
 @pytest.mark.parametrize("claimed", [[], [1, 2, 3]])
 def test_a_reissue_cannot_wipe_spent_rounds_or_raise_the_total(world, claimed, leaving):
     invitation = world.invite(world.study(rounds=daily(4, 2)))
-    world.turn_to(3)
     device = world.join(invitation, 0.5)
+    world.turn_to(3)
     spent = device.status().studies[0].due[0]
     assert device.report(VALUES, spent) == "sent"
     if leaving:
         device.leave()
-    world.offer = {"spent_rounds": claimed}
+    world.standing = {"spent": [{"round": number, "level": 0} for number in claimed]}
     device = world.join(world.reissue(invitation), 1)
     assert device.report(VALUES, spent) == "already reported"
     assert [device.report(VALUES, day(n)) for n in range(4)].count("sent") == (0 if claimed else 1)

@@ -27,6 +27,8 @@ def test_each_outcome(world):
     world.down = {TICKETS}
     assert device.report(VALUES) == "queued"
     world.turn_to(5)
+    assert [each.outcome for each in device.sync()] == ["queued"]
+    world.down = set()
     assert [(each.first_day, each.outcome) for each in device.sync()] == [(day(3), "expired")]
     (status,) = device.status().studies
     assert (status.spent, status.sent, status.queued, status.expired, status.due) == (3, 2, 0, 1, (day(4),))
@@ -49,10 +51,10 @@ def test_every_choice_of_rounds_is_equally_likely():
         return chisquare(list(counts.values())).pvalue
 
     def favouring_the_first():
-        return min(draw(range(5), 2), draw(range(5), 2))
+        return min(draw([range(5)], 2), draw([range(5)], 2))
 
     # False alarms: 1e-7.
-    assert p_value(lambda: draw(range(5), 2)) > 1e-7
+    assert p_value(lambda: draw([range(5)], 2)) > 1e-7
     assert p_value(favouring_the_first) < 1e-7
 
 
@@ -83,14 +85,15 @@ def test_a_retry_sends_the_same_report_and_it_counts_once(world, fault):
     assert device.status().spent == 1
 
 
-def test_a_wrong_clock_on_the_device_loses_nothing_that_can_still_count(world):
-    device = world.join(world.study(rounds=daily(4, grace_days=0)))
-    world.today = day(3)
+def test_a_report_is_dropped_as_too_late_only_when_both_clocks_say_so(world):
+    device = world.join(world.study(rounds=daily(1, grace_days=0)))
+    world.services.clock.set(day(30))
     assert device.report(VALUES) == "queued"
-    world.turn_to(3)
+    world.down, world.today = {TICKETS}, day(30)
+    assert [each.outcome for each in device.sync()] == ["queued"]
+    world.down = set()
+    world.turn_to(0)
     assert [each.outcome for each in device.sync()] == ["sent"]
-    world.today = day(0)
-    assert device.report(VALUES) == "expired"
 
 
 def test_a_clock_that_jumps_ahead_does_not_drop_a_report_that_the_services_would_take(world):

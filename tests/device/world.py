@@ -1,8 +1,8 @@
 """Real services, a calendar that the test turns, and a network that it can cut or meddle with."""
 
 import datetime as dt
-import os
 import secrets
+import zipfile
 
 import msgspec
 
@@ -31,12 +31,15 @@ def daily(days, per_device=None, **keys):
     return {"every": "day", "start": START, "end": day(days - 1), "per_device": per_device or days} | keys
 
 
-def write_export(path, steps, made):
-    """A Fitabase table of steps by day number, saved on the day `made`."""
+def write_export(path, steps, made=None):
+    """A Fitabase table of steps by day number. With the day `made`, it is in a zip that was packed then."""
     rows = [f"1,{day(number)},{count},{700 if count else 1440}\n" for number, count in steps.items()]
-    path.write_text("Id,ActivityDate,TotalSteps,SedentaryMinutes\n" + "".join(rows))
-    noon = dt.datetime.combine(day(made), dt.time(12)).timestamp()
-    os.utime(path, (noon, noon))
+    table = "Id,ActivityDate,TotalSteps,SedentaryMinutes\n" + "".join(rows)
+    if made is None:
+        path.write_text(table)
+    else:
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr(zipfile.ZipInfo("daily.csv", (*day(made).timetuple()[:3], 12, 0, 0)), table)
     return path
 
 
@@ -51,6 +54,8 @@ class World:
         """Paths whose requests arrive, and whose replies are lost."""
         self.offer = {}
         """What a dishonest authority changes in its offers."""
+        self.standing = {}
+        """What it changes in a participant's standing, there and elsewhere."""
         self.requests = []
         self.sealed = []
         """Each noisy report that a device has put in an envelope."""
@@ -70,7 +75,12 @@ class World:
         if request.path == messages.TICKETS and reply.status == 200:
             self._ticket = msgspec.json.decode(reply.body, type=messages.Ticket)
         if request.path == messages.OFFERS and reply.status == 200:
-            return reply._replace(body=msgspec.json.encode(msgspec.json.decode(reply.body) | self.offer))
+            offer = msgspec.json.decode(reply.body)
+            return reply._replace(
+                body=msgspec.json.encode(offer | self.offer | {"standing": offer["standing"] | self.standing})
+            )
+        if request.path == messages.STANDING and reply.status == 200:
+            return reply._replace(body=msgspec.json.encode(msgspec.json.decode(reply.body) | self.standing))
         return reply
 
     def pause(self, seconds):

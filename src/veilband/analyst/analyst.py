@@ -9,14 +9,13 @@ import msgspec
 
 from veilband.analyst import home as saved
 from veilband.analyst.arguments import Day, Names, checked_query
-from veilband.analyst.home import Membership
 from veilband.errors import VeilbandError
 from veilband.homes import Home, home_folder
 from veilband.privacy.plan import Plan
 from veilband.protocol.client import Client, read_ca
-from veilband.protocol.exchanges import Exchange, enrol, get_ticket, post, read_offer, retrying
+from veilband.protocol.exchanges import Exchange, get_ticket, post, retrying
 from veilband.protocol.invitation import Invitation
-from veilband.protocol.messages import QUERIES, Envelope, new_credential
+from veilband.protocol.messages import QUERIES, Envelope
 from veilband.protocol.queries import Query
 from veilband.protocol.sealing import Direction, seal, unseal
 from veilband.results.result import Result
@@ -40,29 +39,8 @@ class Analyst:
         cls, invitation: str, home: Home = None, ca_file: str | os.PathLike[str] | None = None
     ) -> Analyst:
         """Use an analyst's invitation. If this fails on the way, call it again with the same one."""
-        invited = Invitation.decode(invitation)
-        if invited.role != "analyst":
-            raise VeilbandError(
-                "This invitation is for a device, and has not been used. Ask the study lead for one made "
-                "with --role analyst, or use it with `veilband device join`."
-            )
-        folder, fingerprint = home_folder(home, "analyst"), saved.digest(invited.code)
-        earlier = saved.earlier_join(folder, fingerprint)
-        client = Client(read_ca(ca_file) or (earlier.ca if earlier else None))
-        offer = client.run(read_offer(invited, earlier.credential if earlier else None))
-        membership = Membership(
-            study=invited.plan_in(offer).study.name,
-            authority=invited.authority_url,
-            collector=offer.collector_url,
-            plan=offer.plan,
-            ca=client.ca,
-            credential=earlier.credential if earlier else new_credential(),
-            invitation=fingerprint,
-        )
-        # Saved first: if the reply is lost, only this credential can use the invitation again.
-        saved.begin_join(folder, membership)
-        client.run(enrol(invited, membership.credential))
-        saved.end_join(folder, membership)
+        folder = home_folder(home, "analyst")
+        membership = saved.join(folder, Invitation.decode(invitation), read_ca(ca_file))
         return cls(folder, membership.key.full_name)
 
     @property

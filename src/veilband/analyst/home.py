@@ -8,7 +8,11 @@ import msgspec
 from veilband.errors import VeilbandError
 from veilband.files import write_private
 from veilband.homes import StudyKey, choose_study
-from veilband.protocol.messages import Secret
+from veilband.protocol.client import Client
+from veilband.protocol.exchanges import enrol
+from veilband.protocol.invitation import Invitation
+from veilband.protocol.joining import fingerprint, open_invitation
+from veilband.protocol.messages import Secret, pin_of
 
 FORMAT_VERSION = 1
 
@@ -25,7 +29,7 @@ class Membership(Secret, frozen=True, kw_only=True):
     ca: str | None
     credential: str
     invitation: str
-    """A hash of the invitation's code, by which a repeated join finds its credential."""
+    """The invitation's fingerprint, by which a repeated join finds its credential."""
 
     @property
     def key(self) -> StudyKey:
@@ -36,24 +40,26 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def digest(content: bytes) -> str:
-    return sha256(content).hexdigest()[:32]
-
-
-def earlier_join(folder: Path, invitation: str) -> Membership | None:
-    """What was saved when this invitation was last tried here, whether or not that join ended."""
-    saved = _read_all(folder, _JOINED) + _read_all(folder, _UNFINISHED)
-    return next((each for each in saved if each.invitation == invitation), None)
-
-
-def begin_join(folder: Path, membership: Membership) -> None:
-    _write(folder / f"{_UNFINISHED}-{membership.invitation}.json", membership)
-
-
-def end_join(folder: Path, membership: Membership) -> None:
-    """Keep a membership in place of any earlier one in the same study."""
-    _write(folder / f"{_JOINED}-{digest(membership.key.full_name.encode())}.json", membership)
-    (folder / f"{_UNFINISHED}-{membership.invitation}.json").unlink(missing_ok=True)
+def join(folder: Path, invitation: Invitation, ca: str | None) -> Membership:
+    """Use an invitation, and keep the membership in place of any earlier one in the same study."""
+    tried = _read_all(folder, _JOINED) + _read_all(folder, _UNFINISHED)
+    earlier = next((each for each in tried if _is_from(each, invitation)), None)
+    client = Client(ca or (earlier.ca if earlier else None))
+    opened = client.run(open_invitation(invitation, "analyst", earlier.credential if earlier else None))
+    membership = Membership(
+        study=opened.study.name,
+        authority=invitation.authority_url,
+        collector=opened.offer.collector_url,
+        plan=opened.offer.plan,
+        ca=client.ca,
+        credential=opened.credential,
+        invitation=earlier.invitation if earlier else fingerprint(invitation),
+    )
+    _write(unfinished := folder / f"{_UNFINISHED}-{membership.invitation}.json", membership)
+    client.run(enrol(invitation, membership.credential))
+    _write(folder / f"{_JOINED}-{_digest(membership.key.full_name.encode())}.json", membership)
+    unfinished.unlink(missing_ok=True)
+    return membership
 
 
 def find(folder: Path, study: str | None) -> Membership:
@@ -67,6 +73,16 @@ def find(folder: Path, study: str | None) -> Membership:
         )
         raise VeilbandError(f"No study has been joined as an analyst in {folder}. {advice}")
     return joined[choose_study(joined, study, folder)]
+
+
+def _is_from(saved: Membership, invitation: Invitation) -> bool:
+    # The first release saved a hash of the code alone, which says nothing of the authority.
+    same_place = (saved.authority, pin_of(saved.plan)) == (invitation.authority_url, invitation.pin)
+    return same_place and saved.invitation in (fingerprint(invitation), _digest(invitation.code))
+
+
+def _digest(content: bytes) -> str:
+    return sha256(content).hexdigest()[:32]
 
 
 def _read_all(folder: Path, kind: str) -> list[Membership]:

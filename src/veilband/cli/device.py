@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,29 +17,34 @@ from veilband.errors import VeilbandError
 from veilband.text import printable, quoted
 
 if TYPE_CHECKING:
+    from veilband.device.choices import Choice
+    from veilband.device.consent import Consent
+    from veilband.device.device import Device
     from veilband.device.outcome import RoundOutcome
+    from veilband.device.preview import Preview
     from veilband.device.status import Status
     from veilband.device.terms import Terms
     from veilband.sources.exports.times import DateOrder
 
 _home_option = home_option("device", "the wearer's ledger")
-
-
-@click.group(
-    epilog=example("veilband device join INVITATION --weight 0.5", "veilband device report export.zip")
+_setting_option = click.option(
+    "--setting",
+    "--weight",
+    metavar="NAME|W",
+    help="A privacy setting's name, or the share of the study's ε to give, up to 1. [default: show a menu]",
 )
+
+
+@click.group(epilog=example("veilband device join INVITATION", "veilband device report export.zip"))
 def device() -> None:
     """Take part in a study as a wearer."""
 
 
-@device.command(epilog=example("veilband device join INVITATION --weight 0.5"))
-@click.argument("invitation")
-@click.option(
-    "--weight",
-    required=True,
-    metavar="W",
-    help="The share of the study's ε to give, up to 1. Less is more private.",
+@device.command(
+    epilog=example("veilband device join INVITATION", "veilband device join INVITATION --weight 0.5 --yes")
 )
+@click.argument("invitation")
+@_setting_option
 @click.option("--yes", "-y", is_flag=True, help="Agree to the terms without being asked.")
 @click.option(
     "--cap", metavar="EPSILON", help="Set the most ε for all this home's studies. It is 8 until set."
@@ -45,18 +52,27 @@ def device() -> None:
 @click.option("--ca-file", type=PATH, help="Trust this private CA (PEM) for the study, now and later.")
 @_home_option
 def join(
-    invitation: str, weight: str, yes: bool, cap: str | None, ca_file: Path | None, home: Path | None
+    invitation: str, setting: str | None, yes: bool, cap: str | None, ca_file: Path | None, home: Path | None
 ) -> None:
-    """Read a study's terms, and join it if you agree."""
+    """Read a study's terms, choose a privacy setting, and join if you agree. INVITATION may be a link."""
+    from veilband.device.choices import setting_name
     from veilband.device.device import Device
 
-    def consent(terms: Terms) -> bool:
-        click.echo(terms.text + "\n")
-        if not yes and not (sys.stdin and sys.stdin.isatty()):
-            raise VeilbandError("There is no terminal to ask on. To agree to these terms, add --yes.")
-        return yes or click.confirm("Do you agree to take part?", err=True)
+    def choose(consent: Consent) -> Fraction:
+        click.echo(consent.text + "\n")
+        return _chosen(consent.choices).weight
 
-    joined = Device.join(invitation, weight, home, consent=consent, cap=cap, ca_file=ca_file)
+    def agree(terms: Terms) -> bool:
+        if setting is not None:
+            click.echo(terms.text + "\n")
+        if not yes and not _at_terminal():
+            raise VeilbandError("There is no terminal to ask on. To agree to these terms, add --yes.")
+        name = setting_name(terms.study, terms.level)
+        return yes or click.confirm(f"Do you agree to take part, with the setting {quoted(name)}?", err=True)
+
+    joined = Device.join(
+        invitation, choose if setting is None else setting, home, consent=agree, cap=cap, ca_file=ca_file
+    )
     click.echo(f"Joined {quoted(joined.study.name)}. `veilband device status` shows when to report.")
 
 
@@ -71,7 +87,8 @@ def join(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="An attribute's value. NAME= is no value."
 )
 @click.option("--date", metavar="DATE", help="Report the round that holds this day. [default: see above]")
-@click.option("--made-on", metavar="DATE", help="The day the export was made. [default: its files' date]")
+@click.option("--made-on", metavar="DATE", help="The day the export was made. [default: its own date]")
+@click.option("--yes", "-y", is_flag=True, help="On a terminal, send without being asked.")
 @timezone_option
 @person_option
 @date_order_option
@@ -83,6 +100,7 @@ def report(
     settings: Sequence[str],
     date: str | None,
     made_on: str | None,
+    yes: bool,
     timezone: str | None,
     person: str | None,
     date_order: DateOrder | None,
@@ -96,30 +114,44 @@ def report(
     reports today's round. An attribute with no value is reported as "missing".
     """
     from veilband.device.device import Device
+    from veilband.device.from_export import UndatedExport
 
     values = _values(settings)
-    if export is None:
-        if not values:
-            raise click.UsageError("There is nothing to report. Give an export, or values with --set.")
-        if made_on or timezone or person or date_order:
-            raise click.UsageError(
-                "--made-on, --timezone, --person and --date-order need an export. Give one."
-            )
-        outcomes = [Device(home).report_round(values, date, study=study)]
-    else:
-        with progress(f"Reading {export.name}") as advance:
-            outcomes = Device(home).report_export(
-                export,
-                values,
-                date,
-                study=study,
-                made_on=made_on,
-                timezone=timezone,
-                person=person,
-                date_order=date_order,
-                progress=advance,
-            )
-    _show_outcomes(outcomes, output_format)
+    if export is None and not values:
+        raise click.UsageError("There is nothing to report. Give an export, or values with --set.")
+    if export is None and (made_on or timezone or person or date_order):
+        raise click.UsageError("--made-on, --timezone, --person and --date-order need an export. Give one.")
+    wearer = Device(home, study=study)
+    try:
+        if export is None:
+            preview = wearer.preview(values, date)
+        else:
+            with progress(f"Reading {export.name}") as advance:
+                preview = wearer.preview_export(
+                    export,
+                    values,
+                    date,
+                    made_on=made_on,
+                    timezone=timezone,
+                    person=person,
+                    date_order=date_order,
+                    progress=advance,
+                )
+    except UndatedExport as undated:
+        if not _at_terminal():
+            raise
+        note(
+            "This export does not say when it was made. If it holds only some dates, give the day after them."
+        )
+        made = click.prompt("On which day was it made", type=click.DateTime(["%Y-%m-%d"]), err=True)
+        preview = wearer.preview_export(undated.export, values, date, made_on=made)
+    if preview.rounds and _at_terminal():
+        note(_preview_text(preview))
+        # Someone who has just typed every value has nothing new to check.
+        if not yes and (export or len(values) < len(wearer.study.attributes)):
+            click.confirm("Add noise to this and send it? That cannot be undone.", abort=True, err=True)
+    with _noting_news(wearer):
+        _show_outcomes(wearer.send(preview), output_format)
 
 
 @device.command(epilog=example("veilband device sync"))
@@ -127,13 +159,13 @@ def report(
 @_home_option
 @format_option
 def sync(study: str | None, home: Path | None, output_format: str) -> None:
-    """Send the reports that an outage left queued."""
+    """Send what an outage left queued, and hear of any change to your studies."""
     from veilband.device.device import Device
 
-    outcomes = Device(home).sync(study=study)
-    if not outcomes:
-        note("Nothing is queued.")
-    _show_outcomes(outcomes, output_format)
+    with _noting_news(wearer := Device(home)):
+        if not (outcomes := wearer.sync(study=study)):
+            note("Nothing is queued.")
+        _show_outcomes(outcomes, output_format)
 
 
 @device.command(epilog=example("veilband device status", "veilband device status --format json"))
@@ -166,20 +198,108 @@ def cap(epsilon: str, home: Path | None) -> None:
     click.echo(f"The cap is now {epsilon.strip()}.")
 
 
-@device.command(epilog=example("veilband device leave", "veilband device leave --study activity"))
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first on a terminal.")
+@device.command(epilog=example("veilband device calendar > study.ics"))
 @study_option
 @_home_option
-def leave(yes: bool, study: str | None, home: Path | None) -> None:
-    """Stop taking part, and delete the credential and any queued reports. What was spent stays spent."""
+def calendar(study: str | None, home: Path | None) -> None:
+    """Print the days to report on as a calendar (.ics) file, with a reminder on each. This sends nothing."""
+    from veilband.device.device import Device
+
+    if "VEVENT" not in (text := Device(home, study=study).calendar()):
+        raise VeilbandError("No report is left to make, so there is nothing to put in a calendar.")
+    click.echo(text.encode(), nl=False)
+
+
+@device.command(epilog=example("veilband device tighten", "veilband device tighten --setting most-private"))
+@_setting_option
+@study_option
+@_home_option
+def tighten(setting: str | None, study: str | None, home: Path | None) -> None:
+    """Move to a more private setting, for every report from now on. There is no moving back."""
+    from veilband.device.consent import SETTING, menu_lines
+    from veilband.device.device import Device
+
+    wearer = Device(home, study=study)
+    if setting is None:
+        if not (choices := wearer.stricter_choices()):
+            raise VeilbandError("You have the most private setting already.")
+        click.echo("\n".join([*SETTING, *menu_lines(choices)]))
+        setting = str(_chosen(choices).weight)
+    wearer.tighten(setting)
+    click.echo("Every report from now on has that setting. `veilband device status` shows the new total.")
+
+
+@device.command(epilog=example("veilband device leave", "veilband device leave --study activity --no-tell"))
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first on a terminal.")
+@click.option("--tell/--no-tell", default=True, show_default=True, help="Let the study know that you left.")
+@study_option
+@_home_option
+def leave(yes: bool, tell: bool, study: str | None, home: Path | None) -> None:
+    """Stop taking part, and delete any queued reports. What was spent stays spent."""
     from veilband.device.device import Device
 
     leaving = Device(home, study=study)
     name = quoted(leaving.study.name)
-    if not yes and sys.stdin and sys.stdin.isatty():
+    if not yes and _at_terminal():
         click.confirm(f"Leave {name}? Joining again takes a new invitation.", abort=True, err=True)
-    leaving.leave()
+    told = leaving.leave(tell=tell)
     click.echo(f"Left {name}. Reports already sent stay in the study.")
+    if tell and not told:
+        note("The study could not be told just now. `veilband device sync` will tell it.")
+
+
+def _at_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def _chosen(choices: Sequence[Choice]) -> Choice:
+    """The wearer's pick from a menu that has just been shown."""
+    if not _at_terminal():
+        raise VeilbandError(
+            f"There is no terminal to ask on. Name your choice, such as --setting {quoted(choices[0].name)}."
+        )
+    if len(choices) == 1 and choices[0].suggested:
+        return choices[0]
+    suggested = next((number for number, choice in enumerate(choices, 1) if choice.suggested), None)
+    number: int = click.prompt(
+        "Your privacy setting", suggested, type=click.IntRange(1, len(choices)), err=True
+    )
+    return choices[number - 1]
+
+
+@contextmanager
+def _noting_news(wearer: Device) -> Iterator[None]:
+    """Say what the block has heard about the home's studies."""
+
+    def news() -> list[str]:
+        return [
+            f"{quoted(each.study)} has changed. {sentence}"
+            for each in wearer.status().studies
+            for sentence in (*each.changes, *["Its lead has ended it."] * each.closed)
+        ]
+
+    known = news()
+    yield
+    for sentence in news():
+        if sentence not in known:
+            note(sentence)
+
+
+def _preview_text(preview: Preview) -> str:
+    from veilband.device.schedule import span
+
+    lines = [f"The export was made on {preview.made_on}."] if preview.made_on else []
+    for each in preview.rounds:
+        records = f" (records of {', '.join(map(str, each.days))})" if each.days else " (no records)"
+        lines.append(
+            (span(each.first_day, each.last_day) or "Your report") + (records if preview.made_on else "")
+        )
+        lines += [
+            f"  {answer.title}: {answer.category}"
+            + (f" ({answer.value})" if answer.value not in ("", answer.category) else "")
+            for answer in each.answers
+        ]
+    return "\n".join(lines)
 
 
 def _values(settings: Sequence[str]) -> dict[str, str]:
@@ -195,11 +315,13 @@ def _values(settings: Sequence[str]) -> dict[str, str]:
 
 
 def _show_outcomes(outcomes: Sequence[RoundOutcome], output_format: str) -> None:
+    from veilband.device.schedule import span
+
     if output_format != "table":
         rows = [vars(each) for each in outcomes]
         show(output_format, {"rounds": rows}, rows, ["study", "first_day", "last_day", "outcome", "reason"])
     for each in outcomes if output_format == "table" else ():
-        days = " to ".join(dict.fromkeys(str(day) for day in (each.first_day, each.last_day) if day))
+        days = span(each.first_day, each.last_day)
         click.echo(printable(f"{each.study}{days and ', '}{days}: {each.outcome}. {each.reason}".rstrip()))
     if any(each.outcome == "queued" for each in outcomes):
         note("A queued report is saved. Send it later with `veilband device sync`.")
@@ -214,5 +336,5 @@ def _show_status(found: Status, output_format: str) -> None:
         click.echo(status_text(found))
         return
     document = msgspec.to_builtins(found, enc_hook=float)
-    rows = [row | {"due": " ".join(row["due"])} for row in document["studies"]]
-    show(output_format, document, rows, StudyStatus.__struct_fields__)
+    rows = [row | {key: " ".join(row[key]) for key in ("due", "changes")} for row in document["studies"]]
+    show(output_format, document, rows, [name for name in StudyStatus.__struct_fields__ if name != "rounds"])

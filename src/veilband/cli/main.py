@@ -22,6 +22,7 @@ _COMMANDS = (
     "serve",
     "authority",
     "collector",
+    "consent",
     "device",
     "read",
     "analyst",

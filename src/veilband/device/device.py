@@ -6,13 +6,16 @@ import datetime as dt
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from veilband.device import joining, reporting
+from veilband.device import joining, membership, reporting
+from veilband.device.calendar_file import calendar_of
+from veilband.device.choices import Choice, Weight, level_for
+from veilband.device.from_export import fed_by_export, preview_export
 from veilband.device.home import FILE_NAME, opened
 from veilband.device.ledger import Ledger, Membership, parse_cap
 from veilband.device.outcome import Outcome, RoundOutcome
+from veilband.device.preview import Preview, preview_values
 from veilband.device.status import Status, status_of
 from veilband.errors import VeilbandError
 from veilband.homes import Home, choose_study, home_folder
@@ -25,12 +28,22 @@ from veilband.study.rounds import as_date
 from veilband.text import quoted
 
 if TYPE_CHECKING:
+    from veilband.sources.exports.read import Export
     from veilband.sources.exports.times import DateOrder
 
 __all__ = ["Device", "Outcome"]
 
 Clock = Callable[[], dt.date]
 Date = dt.date | str
+
+
+class Reading(TypedDict, total=False):
+    """How to read an export, where its files cannot tell."""
+
+    timezone: str | None
+    person: str | None
+    date_order: DateOrder | None
+    progress: Callable[[int, int | None], None] | None
 
 
 class Device:
@@ -62,17 +75,18 @@ class Device:
     def join(
         cls,
         invitation: str,
-        weight: joining.Weight,
+        weight: Weight | joining.Choose,
         home: Home = None,
         *,
-        consent: joining.Consent | None = None,
+        consent: joining.Agree | None = None,
         cap: float | str | None = None,
         ca_file: str | os.PathLike[str] | None = None,
         clock: Clock = dt.date.today,
         transport: Transport | None = None,
     ) -> Device:
-        """Join a study with a weight from 1/d (the most private) to 1.
+        """Join a study with a privacy setting: its name, or a weight from the study's lowest to 1.
 
+        A function in its place gets the consent text with its menu, and returns the wearer's choice.
         `consent` gets the terms before the invitation is used, and returns whether the wearer agrees.
         Without it, making this call is the agreement. `cap` sets the most ε for all the home's studies.
         """
@@ -85,7 +99,7 @@ class Device:
 
     @property
     def study(self) -> Study:
-        """The study as it was pinned."""
+        """The study as it was pinned, in its latest wording."""
         with self._ledger() as ledger:
             return self._member(ledger, None).study
 
@@ -99,13 +113,7 @@ class Device:
         self, values: Mapping[str, object], date: Date | None = None, *, study: str | None = None
     ) -> RoundOutcome:
         """`report`, with the round's dates and the reason for the outcome."""
-        with self._ledger() as ledger:
-            member = self._member(ledger, study)
-            codes = member.study.codes(values)
-            number = reporting.round_of(member, ledger.today if date is None else as_date(date))
-            if isinstance(number, RoundOutcome):
-                return number
-            return self._run(member, reporting.report(ledger, member, number, codes))
+        return self.send(self.preview(values, date, study=study))[0]
 
     def report_export(
         self,
@@ -115,39 +123,59 @@ class Device:
         *,
         study: str | None = None,
         made_on: Date | None = None,
-        timezone: str | None = None,
-        person: str | None = None,
-        date_order: DateOrder | None = None,
-        progress: Callable[[int, int | None], None] | None = None,
+        **reading: Unpack[Reading],
     ) -> list[RoundOutcome]:
         """Report every due round that ended before the export was made, or only the one that holds `date`.
 
-        `values` gives the attributes that an export does not. `made_on` overrules the dates of its files.
+        `values` gives the attributes that an export does not. `made_on` is for an export without a date.
         """
-        from veilband.device import export_values, from_export
-        from veilband.sources.exports.read import read_export
-        from veilband.sources.exports.times import find_zone
+        return self.send(self.preview_export(export, values, date, study=study, made_on=made_on, **reading))
 
-        day, made = (None if given is None else as_date(given) for given in (date, made_on))
+    def preview(
+        self, values: Mapping[str, object], date: Date | None = None, *, study: str | None = None
+    ) -> Preview:
+        """What `report` would add noise to. Nothing is spent until it goes to `send`."""
+        with self._ledger() as ledger:
+            return preview_values(ledger, self._member(ledger, study), values, _day(date))
+
+    def preview_export(
+        self,
+        export: str | os.PathLike[str] | Export,
+        values: Mapping[str, object] | None = None,
+        date: Date | None = None,
+        *,
+        study: str | None = None,
+        made_on: Date | None = None,
+        **reading: Unpack[Reading],
+    ) -> Preview:
+        """The same for `report_export`."""
+        from veilband.sources.exports.read import Export, load_export
+
+        values, day, made = {} if values is None else values, _day(date), _day(made_on)
         with self._ledger() as ledger:
             member = self._member(ledger, study)
-            source = export_values.ExportValues.of(member.study, {} if values is None else values)
-            days = read_export(
-                export, timezone=timezone, person=person, date_order=date_order, progress=progress
-            )
-            made = made or export_values.made_on(Path(export), find_zone(timezone))
-            return self._run(member, from_export.report_days(ledger, member, source, days, made, day))
+            fed_by_export(member.study, values)
+            loaded = export if isinstance(export, Export) else load_export(export, **reading)
+            return preview_export(ledger, member, loaded, values, day, made)
+
+    def send(self, preview: Preview) -> list[RoundOutcome]:
+        """Add noise to a preview's rounds, spend them and send them."""
+        with self._ledger() as ledger:
+            member = self._member(ledger, preview.study)
+            return self._run(member.ca, reporting.send(ledger, member, preview))
 
     def sync(self, *, study: str | None = None) -> list[RoundOutcome]:
-        """Send what outages left queued, for every study unless one is named."""
+        """Send what outages left queued and hear of amendments, for every study unless one is named."""
         outcomes, refusals = [], []
         with self._ledger() as ledger:
             members = [self._member(ledger, study)] if study else ledger.memberships().values()
             for member in members:
                 try:
-                    outcomes += self._run(member, reporting.deliver(ledger, member))
+                    outcomes += self._run(member.ca, reporting.sync(ledger, member))
                 except Refused as error:
                     refusals.append(f"The reports for {quoted(member.key.name)} stay queued. {error}")
+            for departure in ledger.departures():
+                self._run(departure.ca, membership.tell_departure(ledger, departure))
         if refusals:
             raise VeilbandError("\n".join(refusals))
         return outcomes
@@ -162,18 +190,38 @@ class Device:
         with self._ledger() as ledger, ledger.transaction():
             ledger.set_cap(parse_cap(cap))
 
-    def leave(self, *, study: str | None = None) -> None:
-        """Stop reporting, and delete the credential and any queued reports. What was spent stays spent."""
-        with self._ledger() as ledger, ledger.transaction():
-            ledger.leave(self._member(ledger, study).key)
+    def calendar(self, *, study: str | None = None) -> str:
+        """The days to report on, as the text of an iCalendar (.ics) file."""
+        with self._ledger() as ledger:
+            return calendar_of(ledger, self._member(ledger, study))
+
+    def stricter_choices(self, *, study: str | None = None) -> tuple[Choice, ...]:
+        """The settings that are more private than the present one."""
+        with self._ledger() as ledger:
+            return membership.stricter_choices(ledger, self._member(ledger, study))
+
+    def tighten(self, weight: Weight, *, study: str | None = None) -> None:
+        """Move to a more private setting, for every report from now on."""
+        with self._ledger() as ledger:
+            member = self._member(ledger, study)
+            self._run(member.ca, membership.tighten(ledger, member, level_for(member.study, weight)))
+
+    def leave(self, *, study: str | None = None, tell: bool = True) -> bool:
+        """Stop reporting, and delete any queued reports. What was spent stays spent.
+
+        It returns whether the authority has been told. If it could not be, `sync` tells it later.
+        """
+        with self._ledger() as ledger:
+            member = self._member(ledger, study)
+            return self._run(member.ca, membership.leave(ledger, member, tell))
 
     @contextmanager
     def _ledger(self) -> Iterator[Ledger]:
         with opened(self.home) as connection:
             yield Ledger(connection, as_date(self._clock()))
 
-    def _run(self, member: Membership, exchange: Exchange[T]) -> T:
-        return run(exchange, self._transport or Client(member.ca))
+    def _run(self, ca: str | None, exchange: Exchange[T]) -> T:
+        return run(exchange, self._transport or Client(ca))
 
     def _member(self, ledger: Ledger, study: str | None) -> Membership:
         if not (members := ledger.memberships()):
@@ -185,3 +233,7 @@ class Device:
             f"The home {self.home} takes part in no study. Check the path, or run `veilband device join`. "
             "If a join was cut short, run it again with the same invitation."
         )
+
+
+def _day(date: Date | None) -> dt.date | None:
+    return None if date is None else as_date(date)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from veilband.errors import VeilbandError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "ledger.sqlite"
 
 _APPLICATION_ID = int.from_bytes(b"VbDv")
 _LOCK_SECONDS = 30
 
-_TABLES = (
+_FORMAT_1 = (
     # Only ever added to. An amount is an exact fraction, such as 4/3.
     """CREATE TABLE events (
         number INTEGER PRIMARY KEY, day TEXT NOT NULL, kind TEXT NOT NULL,
@@ -29,12 +29,28 @@ _TABLES = (
         PRIMARY KEY (authority, study, round))""",
     "CREATE TABLE unfinished_joins (invitation TEXT PRIMARY KEY, credential TEXT NOT NULL)",
 )
+_FORMAT_2 = (
+    "ALTER TABLE memberships ADD joined TEXT",
+    """UPDATE memberships SET joined = (
+        SELECT min(day) FROM events
+        WHERE kind = 'join' AND authority = memberships.authority AND study = memberships.study)""",
+    """ALTER TABLE memberships ADD agreed TEXT NOT NULL DEFAULT '{"now": 0}'""",
+    """ALTER TABLE memberships ADD latest TEXT NOT NULL DEFAULT '{"now": 0}'""",
+    # A report that is queued already may have had a ticket without a tag, so it must stay without one.
+    "ALTER TABLE queue ADD tag BLOB",
+    "ALTER TABLE queue ADD level INTEGER",
+    """UPDATE queue SET level = (
+        SELECT level FROM memberships WHERE authority = queue.authority AND study = queue.study)""",
+    "CREATE TABLE departures (authority TEXT, study TEXT, credential TEXT PRIMARY KEY, ca TEXT)",
+)
+_STEPS = (_FORMAT_1, _FORMAT_2)
+"""A new home takes every step, and an older one those that it lacks."""
 
 
 def in_memory() -> sqlite3.Connection:
     """An empty home that is never saved."""
     connection = sqlite3.connect(":memory:", isolation_level=None)
-    _make_tables(connection)
+    _upgrade(connection, 0)
     return connection
 
 
@@ -50,6 +66,8 @@ def opened(folder: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None)) as connection:
             # A spend must outlast a power cut, and a forgotten credential must leave no trace.
             connection.execute("PRAGMA synchronous = EXTRA")
+            # On macOS a plain fsync leaves the data in the drive's cache.
+            connection.execute("PRAGMA fullfsync = ON")
             connection.execute("PRAGMA secure_delete = ON")
             _check_format(connection, path)
             yield connection
@@ -89,27 +107,26 @@ def _unusable(path: Path, cause: object) -> VeilbandError:
 
 
 def _check_format(connection: sqlite3.Connection, path: Path) -> None:
-    if _format(connection) == (0, 0, 0):
+    if _version(connection, path) < FORMAT_VERSION:
         with transaction(connection):
-            if _format(connection) == (0, 0, 0):
-                _make_tables(connection)
-    application, version, _ = _format(connection)
-    if application != _APPLICATION_ID:
+            _upgrade(connection, _version(connection, path))
+
+
+def _version(connection: sqlite3.Connection, path: Path) -> int:
+    """The format of a ledger, or 0 for an empty file."""
+    application, version, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != _APPLICATION_ID and (application, version, tables) != (0, 0, 0):
         raise sqlite3.DatabaseError("another program wrote it")
     if version > FORMAT_VERSION:
         raise VeilbandError(f"The ledger {path} has format version {version}. Upgrade Veilband to use it.")
+    return int(version)
 
 
-def _format(connection: sqlite3.Connection) -> tuple[int, int, int]:
-    """Whose file this is, its version, and how many tables and indexes it has."""
-    found: tuple[int, int, int] = connection.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    return found
-
-
-def _make_tables(connection: sqlite3.Connection) -> None:
-    for statement in _TABLES:
-        connection.execute(statement)
+def _upgrade(connection: sqlite3.Connection, version: int) -> None:
+    for step in _STEPS[version:]:
+        for statement in step:
+            connection.execute(statement)
     connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
     connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -1,92 +1,124 @@
-"""Joining a study: look, reckon, ask the wearer, and only then use the invitation."""
+"""Joining a study in two steps: `look` at the offer, and `accept` it once the wearer has agreed."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from fractions import Fraction
-from hashlib import sha256
-from typing import SupportsFloat
 
+from veilband.device.choices import Weight, level_for
+from veilband.device.consent import Consent
 from veilband.device.ledger import Ledger, Membership
-from veilband.device.schedule import draw, rounds_left
+from veilband.device.membership import tighten, try_check_in
+from veilband.device.schedule import draw, preferred_rounds
 from veilband.device.spending import Spending
-from veilband.device.terms import Terms, terms_for
+from veilband.device.terms import Proposal, Terms, propose
 from veilband.errors import VeilbandError
 from veilband.homes import StudyKey
-from veilband.protocol.exchanges import Exchange, enrol, read_offer
+from veilband.protocol.exchanges import Exchange, Unreachable, enrol
 from veilband.protocol.invitation import Invitation
-from veilband.text import quoted
+from veilband.protocol.joining import Opened, dates_at, fingerprint, open_invitation
 
-Weight = SupportsFloat | str
-Consent = Callable[[Terms], bool]
+Choose = Callable[[Consent], Weight]
+Agree = Callable[[Terms], bool]
 
 
-def join(
-    ledger: Ledger,
-    invitation: Invitation,
-    weight: Weight,
-    consent: Consent | None = None,
-    cap: Fraction | None = None,
-    ca: str | None = None,
+def membership_by(ledger: Ledger, invitation: Invitation) -> Membership | None:
+    """The membership that this very invitation gave the home."""
+    wanted = fingerprint(invitation)
+    return next((member for member in ledger.memberships().values() if member.invitation == wanted), None)
+
+
+def look(
+    ledger: Ledger, invitation: Invitation, page_host: str | None = None, cap: Fraction | None = None
+) -> Exchange[Proposal]:
+    """What joining would mean, under the home's cap or a new one. The invitation stays unused."""
+    opened = yield from open_invitation(
+        invitation, "device", ledger.saved_credential(fingerprint(invitation))
+    )
+    return _proposal(ledger, opened, page_host, cap)
+
+
+def accept(
+    ledger: Ledger, proposal: Proposal, level: int, cap: Fraction | None = None, ca: str | None = None
 ) -> Exchange[Membership]:
-    """Take part in a study. After any failure, it is safe to run this again with the same invitation."""
-    if invitation.role != "device":
-        raise VeilbandError("This invitation is an analyst's. Use it with `veilband analyst join`.")
-    # The whole invitation, so that a saved credential never goes to another authority.
-    digest = sha256(invitation.code + invitation.pin + invitation.authority_url.encode()).hexdigest()
-    for member in ledger.memberships().values():
-        if member.invitation == digest:
-            return _joined_already(ledger, member, weight, cap)
-
-    offer = yield from read_offer(invitation, ledger.saved_credential(digest))
-    study = invitation.plan_in(offer).study
-    key, chosen = StudyKey(invitation.authority_url, study.name), study.level_for(weight)
-    before = _position(ledger, key, cap)
-    terms = terms_for(invitation, offer, study, chosen, *before, ledger.today)
-    if consent is not None and not consent(terms):
-        raise VeilbandError("You did not agree, so the invitation was not used. It is still good.")
+    """Use the invitation. After any failure, it is safe to look and accept again."""
+    opened, study, key = proposal.opened, proposal.study, proposal.key
+    invitation, standing = opened.invitation, opened.offer.standing
+    level, used = proposal.terms(level).level, fingerprint(invitation)
+    with ledger.transaction():
+        credential = ledger.begin_join(used, opened.credential)
+    first_wave = study.rounds and study.rounds.waves and standing.joined is None
+    day = ledger.today if first_wave else None
+    enrolment = yield from enrol(invitation, credential, level, standing.study.revision, day)
+    joined = enrolment.joined or ledger.today
 
     with ledger.transaction():
-        credential = ledger.begin_join(digest)
-    yield from enrol(invitation, credential, terms.level)
-
-    with ledger.transaction():
-        spending, earlier = _position(ledger, key, cap)
-        if (spending, earlier) != before:
-            # Another process has joined or reported meanwhile.
-            terms = terms_for(invitation, offer, study, terms.level, spending, earlier, ledger.today)
-        # A member keeps its draw, so that a reissue cannot steer it to other rounds.
-        rounds = earlier.schedule if earlier else rounds_left(study, ledger.today)
-        spent = {*spending.account(key).rounds, *offer.spent_rounds}
+        # Reckoned again, since another process may have joined or reported while the wearer read.
+        proposal = _proposal(ledger, opened, proposal.page_host, cap)
+        terms, earlier = proposal.terms(level), ledger.memberships().get(key)
+        calendar = study.rounds and study.rounds.of_wearer(joined)
+        earliest, latest = dates_at(standing.study.now)
+        preferred = preferred_rounds(calendar, min(ledger.today, latest), max(ledger.today, earliest))
+        spent = {*ledger.spending().account(key).rounds, *proposal.carried}
         member = Membership(
             key=key,
-            plan_json=offer.plan,
+            plan_json=opened.offer.plan,
             level=terms.level,
-            schedule=draw([number for number in rounds if number not in spent], terms.reports),
-            participant=offer.participant,
-            collector=offer.collector_url,
+            # A member keeps its draw, so that a reissue cannot steer it to other rounds.
+            schedule=draw([earlier.schedule] if earlier else preferred, terms.reports, spent),
+            participant=opened.offer.participant,
+            collector=opened.offer.collector_url,
             ca=ca,
             credential=credential,
-            invitation=digest,
+            invitation=used,
+            joined=joined,
+            agreed=standing.study,
+            latest=standing.study,
         )
-        ledger.finish_join(member, invitation.pin.hex(), terms.total, terms.carried)
+        ledger.finish_join(member, invitation.pin.hex(), terms.total)
+        ledger.carry(key, proposal.carried)
         if cap is not None:
             ledger.set_cap(cap)
     return member
 
 
-def _position(ledger: Ledger, key: StudyKey, cap: Fraction | None) -> tuple[Spending, Membership | None]:
-    """The spending under the cap that is asked for, and the home's present membership of the study."""
+def join(
+    ledger: Ledger,
+    invitation: Invitation,
+    weight: Weight | Choose,
+    agree: Agree | None = None,
+    cap: Fraction | None = None,
+    ca: str | None = None,
+) -> Exchange[Membership]:
+    """Both steps, for a caller whose answers are at hand."""
+    if invitation.role == "device" and (member := membership_by(ledger, invitation)):
+        level = member.level if callable(weight) else level_for(member.study, weight)
+        return (yield from _join_again(ledger, invitation, member, level, cap))
+    proposal = yield from look(ledger, invitation, cap=cap)
+    terms = proposal.terms(
+        level_for(proposal.study, weight(proposal.consent) if callable(weight) else weight)
+    )
+    if agree is not None and not agree(terms):
+        raise VeilbandError("You did not agree, so the invitation was not used. It is still good.")
+    return (yield from accept(ledger, proposal, terms.level, cap, ca))
+
+
+def _proposal(ledger: Ledger, opened: Opened, page_host: str | None, cap: Fraction | None) -> Proposal:
     spending = ledger.spending()
-    return spending if cap is None else Spending(cap, spending.accounts), ledger.memberships().get(key)
+    member = ledger.memberships().get(StudyKey(opened.invitation.authority_url, opened.study.name))
+    capped = spending if cap is None else Spending(cap, spending.accounts)
+    return propose(opened, capped, member, ledger.today, page_host)
 
 
-def _joined_already(ledger: Ledger, member: Membership, weight: Weight, cap: Fraction | None) -> Membership:
-    study = member.study
-    if study.level_for(weight) != member.level:
-        raise VeilbandError(
-            f"This home has joined {quoted(study.name)} with the weight {study.levels[member.level]}, "
-            "and that stands. To choose another, leave the study and ask its lead for a new invitation."
-        )
+def _join_again(
+    ledger: Ledger, invitation: Invitation, member: Membership, level: int, cap: Fraction | None
+) -> Exchange[Membership]:
+    if level != member.level:
+        member = yield from tighten(ledger, member, level)
     if cap is not None:
         with ledger.transaction():
             ledger.set_cap(cap)
+    # An authority that was restored from a backup may have forgotten the credential. This mends that.
+    with suppress(Unreachable):
+        yield from enrol(invitation, member.credential, member.level, member.agreed.revision)
+        member = (yield from try_check_in(ledger, member)) or member
     return member

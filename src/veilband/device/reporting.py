@@ -1,39 +1,58 @@
 """Reporting a round: spend and save in one transaction, then send what was saved until it is acknowledged."""
 
-import datetime as dt
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from veilband.device.ledger import Ledger, Membership
-from veilband.device.outcome import Outcome, RoundOutcome
-from veilband.device.schedule import dates_of, has_begun, has_closed
-from veilband.device.spending import Account
-from veilband.errors import VeilbandError
+from veilband.device.membership import check_in, is_outage, try_check_in
+from veilband.device.outcome import Outcome, RoundOutcome, outcome_of, why_not_due
+from veilband.device.preview import Preview
+from veilband.device.schedule import has_begun, has_closed, has_ended
+from veilband.device.spending import Settled
 from veilband.homes import StudyKey
-from veilband.protocol.exchanges import Exchange, Unreachable, upload
-from veilband.protocol.problems import ROUND_CLOSED, ROUNDS_USED, Refused
-from veilband.text import quoted
+from veilband.protocol import problems
+from veilband.protocol.exchanges import Draw, Exchange, Unreachable, upload
+from veilband.protocol.joining import dates_at
+from veilband.protocol.messages import new_draw_tag
+from veilband.protocol.problems import Refused
 
-_CLOSED = "The round takes no more reports."
-_TOO_LATE = (ROUND_CLOSED.type, ROUNDS_USED.type)
-
-
-def round_of(member: Membership, day: dt.date) -> int | RoundOutcome:
-    """The round that describes a day, or the outcome if there is none."""
-    if (rounds := member.study.rounds) is None:
-        return 0
-    if (number := rounds.containing(day)) is not None:
-        return number
-    reason = f"The study runs from {rounds.start} to {rounds.end}."
-    return RoundOutcome(member.key.name, day, day, Outcome.NOT_DUE, reason)
+_OUTCOMES = {"sent": Outcome.SENT, "carried": Outcome.ALREADY_REPORTED, "expired": Outcome.EXPIRED}
+_NEVER_TAKEN = (problems.ROUNDS_USED.type, problems.STUDY_CLOSED.type, problems.LEFT.type)
 
 
-def report(ledger: Ledger, member: Membership, number: int, codes: Sequence[int]) -> Exchange[RoundOutcome]:
-    """One round, from checked category codes. If the round is spent, they are not looked at."""
-    found = spend(ledger, member.key, number, codes)
-    if found.outcome is not Outcome.QUEUED:
-        return found
-    delivered = yield from deliver(ledger, member, [number])
-    return delivered[0] if delivered else outcome_of(member, number, Outcome.ALREADY_REPORTED)
+def send(ledger: Ledger, member: Membership, preview: Preview) -> Exchange[list[RoundOutcome]]:
+    """Spend the previewed rounds that are still due, and send the queue. With nothing to do, say why not."""
+    # By the authority's clock, the latest date that it can be anywhere. Without an answer, ours must do.
+    latest_day = ledger.today
+    if preview.rounds and (heard := (yield from try_check_in(ledger, member))):
+        member, (_, latest_day) = heard, dates_at(heard.latest.now)
+    found = [preview.idle] if preview.idle else []
+    for each in preview.rounds:
+        if has_begun(member.calendar, each.number, latest_day):
+            found.append(spend(ledger, member.key, each.number, each.codes))
+        else:
+            reason = "By the authority's clock the round has not begun. Check this device's date."
+            found.append(outcome_of(member, each.number, Outcome.NOT_DUE, reason))
+    delivered = yield from deliver(ledger, member, preview.only)
+    if preview.made_on:
+        source = f"The export was made on {preview.made_on}, and any earlier day that it lacks has no value."
+        delivered = [replace(each, reason=each.reason or source) for each in delivered]
+    by_round = {each.first_day: _not_queued(each) for each in found if preview.rounds or not delivered}
+    by_round |= {each.first_day: each for each in delivered}
+    *outcomes, last = (by_round[day] for day in sorted(by_round, key=str))
+    reminder = "" if preview.only is None else _still_due(ledger, member)
+    return [*outcomes, replace(last, reason=f"{last.reason} {reminder}".strip())]
+
+
+def sync(ledger: Ledger, member: Membership) -> Exchange[list[RoundOutcome]]:
+    """Send what outages left queued, and hear what has changed."""
+    outcomes = yield from deliver(ledger, member)
+    if all(each.outcome is not Outcome.QUEUED for each in outcomes):
+        # Nothing waits on it, and the next report will say what is wrong.
+        with suppress(Unreachable, Refused):
+            yield from check_in(ledger, member)
+    return outcomes
 
 
 def spend(ledger: Ledger, key: StudyKey, number: int, codes: Sequence[int]) -> RoundOutcome:
@@ -42,36 +61,12 @@ def spend(ledger: Ledger, key: StudyKey, number: int, codes: Sequence[int]) -> R
     from veilband.privacy.randomize import randomize_one
 
     with ledger.transaction():
-        member, account = ledger.memberships().get(key), ledger.spending().account(key)
-        if member is None:
-            raise VeilbandError(f"This home has left {quoted(key.name)}, so nothing was reported.")
-        if (found := standing(ledger, member, account, number)) is not None:
+        member = ledger.member(key)
+        if found := why_not_due(member, ledger.spending().account(key), number, ledger.today):
             return found
-        amount = member.study.budget(member.level)
-        if account.spent + amount > account.total:
-            return outcome_of(member, number, Outcome.NOT_DUE, "The study's total is spent.")
-        ledger.spend(key, number, amount, randomize_one(member.plan, member.level, codes))
+        draw = Draw(number, randomize_one(member.plan, member.level, codes), new_draw_tag(), member.level)
+        ledger.spend(key, draw, member.study.budget(member.level))
     return outcome_of(member, number, Outcome.QUEUED)
-
-
-def standing(ledger: Ledger, member: Membership, account: Account, number: int) -> RoundOutcome | None:
-    """Why a round takes no new report. None if it is due."""
-    state = account.rounds.get(number)
-    if state == "spend":
-        return outcome_of(member, number, Outcome.QUEUED)
-    if state == "expired":
-        return outcome_of(member, number, Outcome.EXPIRED, "Its report was dropped from the queue.")
-    if state is not None:
-        return outcome_of(member, number, Outcome.ALREADY_REPORTED)
-    if has_closed(member.study, number, ledger.today):
-        return outcome_of(member, number, Outcome.EXPIRED, _CLOSED)
-    if number not in member.schedule:
-        return outcome_of(
-            member, number, Outcome.NOT_DUE, "It is not a round that was drawn for this device."
-        )
-    if not has_begun(member.study, number, ledger.today):
-        return outcome_of(member, number, Outcome.NOT_DUE, "The round has not begun.")
-    return None
 
 
 def deliver(
@@ -82,37 +77,58 @@ def deliver(
     A lasting refusal, such as of a revoked credential, is raised, and the reports stay queued.
     """
     outcomes, outage = [], ""
-    for number, noisy in ledger.queued(member.key).items():
-        if numbers is not None and number not in numbers:
+    for draw in ledger.queued(member.key):
+        if numbers is not None and draw.round not in numbers:
             continue
         if not outage:
             try:
-                yield from upload(member.key.authority, member.credential, member.collector, number, noisy)
+                outcomes.append((yield from _deliver_one(ledger, member, draw)))
             except (Refused, Unreachable) as error:
-                if isinstance(error, Unreachable) or error.problem.retry:
-                    outage = str(error)
-                elif error.problem.type in _TOO_LATE:
-                    outcomes.append(_settled(ledger, member, number, str(error)))
-                else:
+                if not is_outage(error):
                     raise
-            else:
-                outcomes.append(_settled(ledger, member, number))
-        # The device's own clock may be wrong, so it drops a report only when no service can be asked.
-        if outage and has_closed(member.study, number, ledger.today):
-            outcomes.append(_settled(ledger, member, number, _CLOSED))
-        elif outage:
-            outcomes.append(outcome_of(member, number, Outcome.QUEUED, outage))
+                outage = str(error)
+        if outage:
+            outcomes.append(outcome_of(member, draw.round, Outcome.QUEUED, outage))
     return outcomes
 
 
-def outcome_of(member: Membership, number: int, outcome: Outcome, reason: str = "") -> RoundOutcome:
-    first, last = dates_of(member.study, number)
-    return RoundOutcome(member.key.name, first, last, outcome, reason)
-
-
-def _settled(ledger: Ledger, member: Membership, number: int, why_expired: str = "") -> RoundOutcome:
+def _deliver_one(ledger: Ledger, member: Membership, draw: Draw) -> Exchange[RoundOutcome]:
+    settled: Settled = "sent"
+    reason = ""
+    try:
+        yield from upload(member.key.authority, member.credential, member.collector, draw)
+    except Refused as error:
+        refusal = error.problem.type
+        too_late = refusal == problems.ROUND_CLOSED.type
+        # Dropping a report cannot be undone, so one machine's clock is never enough for it.
+        if too_late and not has_closed(member.calendar, draw.round, ledger.today):
+            reason = "The services say that the round has closed, and this device's date says not. Check it."
+            return outcome_of(member, draw.round, Outcome.QUEUED, reason)
+        if refusal == problems.ALREADY_REPORTED.type:
+            settled, reason = "carried", "Another device, or a copy of this home, reported it first."
+        elif too_late or refusal in _NEVER_TAKEN:
+            settled, reason = "expired", str(error)
+        else:
+            raise
     with ledger.transaction():
-        first = ledger.settle(member.key, number, "expired" if why_expired else "sent")
-    if why_expired:
-        return outcome_of(member, number, Outcome.EXPIRED, why_expired)
-    return outcome_of(member, number, Outcome.SENT if first else Outcome.ALREADY_REPORTED)
+        first = ledger.settle(member.key, draw.round, settled)
+    outcome = Outcome.ALREADY_REPORTED if settled == "sent" and not first else _OUTCOMES[settled]
+    return outcome_of(member, draw.round, outcome, reason)
+
+
+def _not_queued(found: RoundOutcome) -> RoundOutcome:
+    """A report that was queued, and that delivery no longer found, was sent by another process."""
+    return replace(found, outcome=Outcome.ALREADY_REPORTED) if found.outcome is Outcome.QUEUED else found
+
+
+def _still_due(ledger: Ledger, member: Membership) -> str:
+    """Names the rounds that are over and can still be reported, which asking for today's would never find."""
+    calendar, account = member.calendar, ledger.spending().account(member.key)
+    dates = [
+        str(calendar.first_day(number))
+        for number in member.schedule
+        if calendar
+        and has_ended(calendar, number, ledger.today)
+        and not why_not_due(member, account, number, ledger.today)
+    ]
+    return f"Still due, each with its own date and values: {', '.join(dates)}." if dates else ""

@@ -11,19 +11,21 @@ from veilband.homes import StudyKey
 
 DEFAULT_CAP = Fraction(8)
 
-Kind = Literal["cap", "join", "spend", "sent", "expired", "carried", "leave"]
+Settled = Literal["sent", "expired", "carried"]
+"""How a spent round ended. A carried one was reported from another device, or from a copy of this home."""
+Kind = Literal["cap", "join", "tighten", "close", "leave", "spend"] | Settled
 
 _NOTHING = Fraction(0)
 _fraction = lru_cache(maxsize=256)(Fraction)
 
 
 class Account(msgspec.Struct):
-    """One study's standing. It outlasts leaving."""
+    """One study's spending. It outlasts leaving."""
 
     pin: str = ""
     spent: Fraction = _NOTHING
     total: Fraction = _NOTHING
-    """What counts toward the cap: the total agreed to, or after leaving only what was spent."""
+    """What counts toward the cap: the total agreed to, or only what was spent once no more can be."""
     rounds: dict[int, Kind] = msgspec.field(default_factory=dict)
     """The last event of each spent round. While that is the spend itself, the report is queued."""
 
@@ -49,17 +51,19 @@ def replay(events: Iterable[tuple[Kind, str, str, int, str, str]]) -> Spending:
             continue
         key = StudyKey(authority, name)
         account = accounts.get(key) or accounts.setdefault(key, Account())
-        if kind == "join":
-            account.pin, account.total = pin, _fraction(amount)
-        elif kind == "leave":
+        if kind in ("join", "tighten"):
+            account.pin, account.total = pin or account.pin, _fraction(amount)
+        elif kind in ("close", "leave"):
             account.total = account.spent
         else:
             account.rounds[number] = kind
             if kind == "spend":
                 account.spent += _fraction(amount)
+                # Another device may have spent more than this one agreed to.
+                account.total = max(account.total, account.spent)
     return Spending(cap, accounts)
 
 
 def figure(amount: Fraction) -> str:
-    """An amount of ε, or a weight, as people read it."""
+    """An amount of ε as people read it."""
     return f"{float(amount):.6g}" if (amount * 1000).denominator == 1 else f"{float(amount):.4g}"

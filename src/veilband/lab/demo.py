@@ -19,7 +19,7 @@ from veilband.device.home import in_memory
 from veilband.device.joining import join
 from veilband.device.ledger import Ledger
 from veilband.device.outcome import Outcome
-from veilband.device.reporting import report
+from veilband.device.reporting import deliver, spend
 from veilband.device.spending import DEFAULT_CAP
 from veilband.errors import VeilbandError
 from veilband.lab.demo_client import run_together
@@ -79,7 +79,8 @@ def _take_part(
                 ledger, invitation = Ledger(home, today), Invitation.decode(invitations[wearer])
                 member = yield from join(ledger, invitation, weights[levels[wearer]], cap=cap)
                 rounds[wearer] = number = secrets.choice(member.schedule)
-                done = yield from report(ledger, member, number, cohort.codes[wearer, number].tolist())
+                done = spend(ledger, member.key, number, cohort.codes[wearer, number].tolist())
+                (done,) = (yield from deliver(ledger, member)) or [done]
                 if done.outcome is not Outcome.SENT:
                     raise VeilbandError(f"A report was {done.outcome}. {done.reason} Run the demo again.")
                 if wearer % _WEARERS_A_STEP == 0:

@@ -4,8 +4,11 @@ An exchange is a generator. It yields each request or pause, and whoever drives 
 throws `Unreachable` into it. So a blocking client and a concurrent one run the very same steps.
 """
 
+import datetime as dt
+import math
 import secrets
 import sys
+import time
 from collections.abc import Callable, Generator
 from functools import cache
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -15,9 +18,8 @@ import msgspec
 from veilband.errors import VeilbandError
 from veilband.protocol import messages
 from veilband.protocol.invitation import Invitation
-from veilband.protocol.messages import Enrolment, Offer, Purpose, Receipt, Secret, Ticket
+from veilband.protocol.messages import Enrolment, Offer, Purpose, Receipt, Secret, Standing, Ticket
 from veilband.protocol.problems import BAD_SEAL, ROUND_NOT_OPEN, Problem, Refused
-from veilband.protocol.sealing import Direction, seal
 
 PATIENCE = 5.0
 """The most seconds that one exchange spends in pauses."""
@@ -39,6 +41,16 @@ class Request(Secret, frozen=True):
     credential: str | None
     most_bytes: int
     """The longest reply to take."""
+
+
+class Draw(Secret, frozen=True):
+    """A round's one noisy report."""
+
+    round: int
+    report: bytes
+    tag: bytes | None
+    """Tells the authority a retry from a second draw. A report queued in home format 1 has none."""
+    level: int | None
 
 
 class Reply(NamedTuple):
@@ -108,7 +120,7 @@ def post(
         problem = msgspec.json.decode(reply.body, type=Problem)
     except (ValueError, msgspec.DecodeError, RecursionError):
         problem = None
-    wait = int(reply.retry_after[:9]) if reply.retry_after.isdecimal() else None
+    wait = _seconds_to_wait(reply.retry_after)
     if problem is None:
         raise Unreachable(
             f"{url} gave a reply (HTTP {reply.status}) that is not Veilband's. Redirects are not followed. "
@@ -143,28 +155,43 @@ def read_offer(invitation: Invitation, credential: str | None = None) -> Exchang
     return retrying(lambda: post(url, messages.OFFERS, request, Offer, credential, _LARGEST_OFFER))
 
 
-def enrol(invitation: Invitation, credential: str, level: int | None = None) -> Exchange[Enrolment]:
+def enrol(
+    invitation: Invitation,
+    credential: str,
+    level: int | None = None,
+    consent: int = 0,
+    day: dt.date | None = None,
+) -> Exchange[Enrolment]:
     """Use an invitation, for a credential that is already saved."""
-    url, request = invitation.authority_url, messages.EnrolmentRequest(invitation.code, level)
+    url, request = invitation.authority_url, messages.EnrolmentRequest(invitation.code, level, consent, day)
     return retrying(lambda: post(url, messages.ENROLMENTS, request, Enrolment, credential))
 
 
+def read_standing(
+    authority_url: str, credential: str, level: int | None = None, leave: bool = False
+) -> Exchange[Standing]:
+    """One attempt, since the caller can go on without it. A device may tighten or leave in the same call."""
+    request = messages.StandingRequest(level, leave)
+    return post(authority_url, messages.STANDING, request, Standing, credential, _LARGEST_OFFER)
+
+
 def get_ticket(
-    authority_url: str, credential: str, collector_url: str, purpose: Purpose, number: int | None = None
+    authority_url: str, credential: str, collector_url: str, purpose: Purpose, draw: Draw | None = None
 ) -> Exchange[Ticket]:
     """One attempt. Put it under `retrying` together with the ticket's use, so that each try has a new one."""
-    request = messages.TicketRequest(purpose, collector_url, _device_info(), number)
+    about = (draw.round, draw.tag, draw.level) if draw else (None, None, None)
+    request = messages.TicketRequest(purpose, collector_url, _device_info(), *about)
     return post(authority_url, messages.TICKETS, request, Ticket, credential)
 
 
-def upload(
-    authority_url: str, credential: str, collector_url: str, number: int, report: bytes
-) -> Exchange[None]:
+def upload(authority_url: str, credential: str, collector_url: str, draw: Draw) -> Exchange[None]:
     """Send one round's noisy report. It returns only once the collector holds that round's slot durably."""
+    # Imported here so that commands which send no report do not load the cipher.
+    from veilband.protocol.sealing import Direction, seal
 
     def attempt() -> Exchange[None]:
-        ticket = yield from get_ticket(authority_url, credential, collector_url, "upload", number)
-        envelopes = [seal(ticket.id, ticket.key, Direction.REPORT, report)]
+        ticket = yield from get_ticket(authority_url, credential, collector_url, "upload", draw)
+        envelopes = [seal(ticket.id, ticket.key, Direction.REPORT, draw.report)]
         receipt = yield from post(collector_url, messages.REPORTS, messages.Upload(envelopes), Receipt)
         if len(receipt.outcomes) != 1:
             raise Unreachable(f"{collector_url} did not acknowledge the report. Try again later.")
@@ -172,6 +199,19 @@ def upload(
             raise Refused(receipt.outcomes[0].problem or BAD_SEAL)
 
     return retrying(attempt)
+
+
+def _seconds_to_wait(retry_after: str) -> int | None:
+    """A Retry-After header gives seconds or a date."""
+    if not retry_after or retry_after.isdecimal():
+        return int(retry_after[:9]) if retry_after else None
+    from email.utils import parsedate_to_datetime
+
+    try:
+        moment = parsedate_to_datetime(retry_after)
+    except (ValueError, OverflowError):
+        return None
+    return max(0, math.ceil(moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp() - time.time()))
 
 
 @cache

@@ -228,12 +228,8 @@ class Study:
             )
         return level
 
-    def codes(self, values: Mapping[str, object], draw_absent: bool = False) -> tuple[int, ...]:
-        """One wearer's category codes and then scale codes, from values by attribute name.
-
-        An attribute that is left out has no value. If it is required, that is an error, or with `draw_absent`
-        it gets a uniformly drawn code.
-        """
+    def by_position(self, values: Mapping[str, object]) -> dict[int, object]:
+        """Values that were given by attribute name."""
         if not isinstance(values, Mapping):
             raise DataError('Give values by attribute name, such as {"steps": 8200}.')
         given: dict[int, object] = {}
@@ -241,6 +237,15 @@ class Study:
             if (position := self.position(name)) in given:
                 raise DataError(f"The attribute {quoted(name)} is given twice. Give it once.")
             given[position] = value
+        return given
+
+    def codes(self, values: Mapping[str, object], draw_absent: bool = False) -> tuple[int, ...]:
+        """One wearer's category codes and then scale codes, from values by attribute name.
+
+        An attribute that is left out has no value. If it is required, that is an error, or with `draw_absent`
+        it gets a uniformly drawn code.
+        """
+        given = self.by_position(values)
         drawn = [
             draw_absent and each.required and given.get(at) is None for at, each in enumerate(self.attributes)
         ]
