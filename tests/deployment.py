@@ -76,8 +76,11 @@ class Services:
             roster.registry.add_study(plan, self.collector_url)
         return plan
 
-    def invite(self, role="device", count=1, study=None):
-        return self._deployment.invite(role, count, study)
+    def invite(self, role="device", count=1, study=None, groups=None):
+        return self._deployment.invite(role, count, study, groups)
+
+    def close(self, study=None):
+        self._deployment.close(study)
 
     def sql(self, party, statement, **parameters):
         with Database(self.folders[party]) as database, database.writing() as connection:

@@ -9,7 +9,7 @@ import shutil
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -101,11 +101,21 @@ class Deployment:
             self.collector.save_secret(CREDENTIAL, registry.add_collector(self.collector.settings.url))
             store_study(collector, registry.add_study(plan).plan)
 
-    def invite(self, role: Role, count: int = 1, study: str | None = None) -> list[str]:
+    def invite(
+        self, role: Role, count: int = 1, study: str | None = None, groups: Mapping[str, object] | None = None
+    ) -> list[str]:
+        """Invitations without labels. `groups` has the category of all of them in each public group."""
         from veilband.authority.roster import open_roster
 
         with open_roster(self.authority) as roster:
-            return list(roster.invite(roster.registry.named(study), role, [None] * count))
+            return roster.invite(roster.registry.named(study), role, [None] * count, groups)
+
+    def close(self, study: str | None = None) -> None:
+        """End a study, so that its last reports enter the estimates."""
+        from veilband.authority.roster import open_roster
+
+        with open_roster(self.authority) as roster:
+            roster.registry.close(roster.registry.named(study))
 
     @contextmanager
     def running(self, clock: Clock = time.time) -> Iterator[None]:

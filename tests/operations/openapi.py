@@ -5,6 +5,7 @@ import json
 import msgspec
 
 from tests.helpers import ROOT
+from veilband.protocol import coordination as c
 from veilband.protocol import messages as m
 from veilband.protocol import problems
 from veilband.protocol.queries import Query
@@ -17,9 +18,34 @@ NONE, OPTIONAL, BEARER = [], [{}, {"bearer": []}], [{"bearer": []}]
 CALLS = {
     m.OFFERS: ("authority", "Read an invitation's offer", m.OfferRequest, m.Offer, OPTIONAL),
     m.ENROLMENTS: ("authority", "Use an invitation", m.EnrolmentRequest, m.Enrolment, BEARER),
+    m.STANDING: (
+        "authority",
+        "Learn one's standing, tighten or leave",
+        m.StandingRequest,
+        m.Standing,
+        BEARER,
+    ),
     m.TICKETS: ("authority", "Get a ticket", m.TicketRequest, m.Ticket, BEARER),
     m.KEYS: ("authority", "Fetch tickets' keys, as a collector", m.KeyRequest, m.Keys, BEARER),
     m.PLANS: ("authority", "Fetch a plan, as a collector", m.PlanRequest, m.PlanReply, BEARER),
+    m.STUDIES: (
+        "authority",
+        "Fetch a study's standing, as a collector",
+        m.PlanRequest,
+        m.StudyStanding,
+        BEARER,
+    ),
+    c.INVITE: ("authority", "Invite a participant, as a coordinator", c.InviteRequest, c.Invited, BEARER),
+    c.REISSUE: ("authority", "Replace an invitation, as a coordinator", c.ReissueRequest, c.Invited, BEARER),
+    c.REVOKE: ("authority", "Revoke a participant, as a coordinator", c.RevokeRequest, c.Invited, BEARER),
+    c.STATUS: ("authority", "Count participants, as a coordinator", c.StatusRequest, c.Progress, BEARER),
+    c.PARTICIPANTS: (
+        "authority",
+        "List participants, as a coordinator",
+        c.ParticipantsRequest,
+        c.Participants,
+        BEARER,
+    ),
     m.REPORTS: ("collector", "Upload sealed reports", m.Upload, m.Receipt, NONE),
     m.QUERIES: ("collector", "Send a sealed Query, for a sealed Answer", m.Envelope, m.Envelope, NONE),
 }

@@ -32,9 +32,10 @@ def test_r1_enrolment_gives_the_study_and_its_budget(new_cohort):
     offer = offer_for(text)
     assert offer.plan == cohort.plan.to_json()
     assert Invitation.decode(text).plan_in(offer).study.epsilon == 3.5
-    assert offer_for(text) == offer, "looking does not use the invitation"
+    assert offer_for(text).participant == offer.participant, "looking does not use the invitation"
     enrolment = enrol(text, messages.new_credential(), 1)
-    assert enrolment == messages.Enrolment(offer.participant, cohort.name, 3.5, messages.pin_of(offer.plan))
+    pin = messages.pin_of(offer.plan)
+    assert enrolment == messages.Enrolment(offer.participant, cohort.name, 3.5, pin, enrolment.joined)
 
 
 def test_an_invitation_is_used_once_and_a_lost_reply_can_be_retried(cohort):
@@ -142,7 +143,7 @@ def test_a_device_is_held_to_its_rounds(services, new_cohort):
     services.clock.set(date(2027, 3, 4))
     cohort = new_cohort(rounds=MARCH)
     device = cohort.device()
-    assert device.ticket(20) == problems.ROUND_NOT_OPEN, "a refusal spends nothing"
+    assert device.ticket(20) == problems.ROUND_NOT_OPEN.at(services.clock()), "a refusal spends nothing"
     assert [device.report(number) for number in (0, 2, 0)] == [["stored"], ["stored"], ["repeat"]]
     assert device.ticket(1) == problems.ROUNDS_USED
     assert device.ticket(31) == device.ticket(None) == problems.UNKNOWN_ROUND

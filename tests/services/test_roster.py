@@ -58,17 +58,17 @@ def test_labelled_invitations_and_status(services, new_cohort, lead, tmp_path):
     [
         ("label\nb\nb\n", "line 3: the label repeats line 2"),
         ("label,site\nb,x\n,y\n", "line 3: the label is empty"),
-        ("label\nb\na\n", "'a' is invited"),
+        ("label\nb\na\n", "line 3: 'a' is invited already, in another role"),
         ("label\n", "no rows"),
         ("site,age\nx,1\n", "no column"),
     ],
 )
 def test_a_bad_list_invites_nobody(cohort, lead, tmp_path, content, cause):
-    lead(cohort, "invite", "--role", "device", "--label", "a")
+    lead(cohort, "invite", "--role", "analyst", "--label", "a")
     (tmp_path / "people.csv").write_text(content)
     with pytest.raises(VeilbandError, match=cause):
         lead(cohort, "invite", "--role", "device", "--participants", tmp_path / "people.csv")
-    assert json.loads(lead(cohort, "status", "--format", "json"))["studies"][0]["invited"] == 1
+    assert json.loads(lead(cohort, "status", "--format", "json"))["studies"][0]["invited"] == 0
 
 
 def test_reissue_keeps_the_identity_the_level_and_the_spent_rounds(services, new_cohort, lead):

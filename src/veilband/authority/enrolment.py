@@ -1,86 +1,161 @@
-"""Showing and redeeming invitations, a group at a time."""
+"""Joining a study, tightening and leaving. Each method serves a group of requests."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import date
 
-import msgspec
 import sqlalchemy as sa
 
-from veilband.authority.registry import Registry
-from veilband.authority.schema import identity, participants
+from veilband.authority.records import Finder, Record, Saver, as_day, lock_by_credential, read_draws
+from veilband.authority.registry import Registered, Registry
+from veilband.authority.schema import hashed, identity, participants
+from veilband.authority.windows import utc_day, window
 from veilband.protocol import problems
-from veilband.protocol.messages import Enrolment, Offer, Spend, Standing, StudyStanding
-from veilband.protocol.problems import Problem
-from veilband.service.batches import Row, among, apply, batch_of
-
-_people = participants.c
-_codes = batch_of(_people.code)
-_FIND = sa.select(
-    _people.code, _people.credential, _people.id, _people.study, _people.role, _people.level, _people.rounds
-).where(among(_people.code, sa.select(_codes)), ~_people.revoked)
-# Locks are taken in one order everywhere, so replicas cannot deadlock.
-_LOCK = _FIND.order_by(_people.id).with_for_update()
-
-_credentials = batch_of(_people.credential)
-_IN_USE = sa.select(_people.credential).where(among(_people.credential, sa.select(_credentials)))
-
-_joined = batch_of(_people.id, _people.credential, _people.level)
-_JOIN = (
-    participants.update()
-    .where(_people.id == _joined.c.id)
-    .values(credential=_joined.c.credential, level=_joined.c.level)
+from veilband.protocol.messages import (
+    Enrolment,
+    EnrolmentRequest,
+    Offer,
+    OfferRequest,
+    Role,
+    Spend,
+    Standing,
+    StandingRequest,
 )
+from veilband.protocol.problems import Problem
+from veilband.service.batches import among, apply, batch_of
+
+_find_by_code = Finder("code")
+_lock_by_code = Finder("code", lock=True)
+_save_enrolment = Saver("credential", "level", "joined_on", "consent", "consented_on")
+_save_standing = Saver("level", "left_on")
+
+_held = participants.c.credential
+_IN_USE = sa.select(_held).where(among(_held, sa.select(batch_of(_held))))
 
 
-def find_offers(
-    connection: sa.Connection, registry: Registry, requests: Sequence[tuple[bytes, bytes]]
-) -> list[Offer | Problem]:
-    """An offer for each hashed code and hashed credential."""
-    found = {row[0]: row for row in apply(connection, _FIND, [(code,) for code, _ in requests])}
-    replies: list[Offer | Problem] = []
-    for code, credential in requests:
-        if problem := _unusable(found.get(code), credential):
-            replies.append(problem)
-            continue
-        _, _, participant, study_id, role, level, rounds = found[code]
-        entry, spent = registry[study_id], tuple(msgspec.json.decode(rounds))
-        standing = Standing(StudyStanding(time.time()), level, spent=tuple(Spend(at, level) for at in spent))
-        replies.append(
-            Offer(role, identity(participant), entry.plan, entry.collector_url, standing, level, spent)
+class Enrolments:
+    """Each request comes with its hashed credential."""
+
+    def __init__(self, registry: Registry, clock: Callable[[], float]) -> None:
+        self._registry = registry
+        self._clock = clock
+
+    def offer(
+        self, connection: sa.Connection, requests: Sequence[tuple[bytes, OfferRequest]]
+    ) -> list[Offer | Problem]:
+        codes = [hashed(request.code) for _, request in requests]
+        found = _find_by_code(connection, codes)
+        return [
+            _unusable(found.get(code), credential) or self._offer(found[code])
+            for code, (credential, _) in zip(codes, requests, strict=True)
+        ]
+
+    def _offer(self, record: Record) -> Offer:
+        entry, standing = self._registry.study_of(record), self._standing(record)
+        role: Role = "device" if record.role == "device" else "analyst"
+        spent = tuple(spend.round for spend in standing.spent)
+        return Offer(
+            role, identity(record.id), entry.plan, entry.collector_url, standing, record.level, spent
         )
-    return replies
 
-
-def enrol(
-    connection: sa.Connection, registry: Registry, requests: Sequence[tuple[bytes, bytes, int | None]]
-) -> list[Enrolment | Problem]:
-    """Redeem each hashed code, for a hashed credential and a level."""
-    replies: list[Enrolment | Problem] = []
-    joined = []
-    found = {row[0]: row for row in apply(connection, _LOCK, [(request[0],) for request in requests])}
-    in_use = {row[0] for row in apply(connection, _IN_USE, [(request[1],) for request in requests])}
-    for code, credential, level in requests:
-        if problem := _unusable(found.get(code), credential):
-            replies.append(problem)
-            continue
-        _, holder, participant, study_id, role, kept_level, rounds = found[code]
-        entry = registry[study_id]
-        levels = range(len(entry.study.levels)) if role == "device" else (None,)
-        if level not in levels or kept_level not in (None, level):
-            replies.append(problems.WRONG_LEVEL)
-        elif holder is None and credential in in_use:
-            replies.append(problems.USED_CREDENTIAL)
-        else:
-            if holder is None:
-                joined.append((participant, credential, level))
+    def enrol(
+        self, connection: sa.Connection, requests: Sequence[tuple[bytes, EnrolmentRequest]]
+    ) -> list[Enrolment | Problem]:
+        codes = [hashed(request.code) for _, request in requests]
+        found = _lock_by_code(connection, codes)
+        in_use = {row[0] for row in apply(connection, _IN_USE, [(credential,) for credential, _ in requests])}
+        replies: list[Enrolment | Problem] = []
+        enrolled = {}
+        for code, (credential, request) in zip(codes, requests, strict=True):
+            if problem := _unusable(found.get(code), credential):
+                replies.append(problem)
+            elif (record := found[code]).credential is None and credential in in_use:
+                replies.append(problems.USED_CREDENTIAL)
+            elif problem := self._admit(record, entry := self._registry.study_of(record), request):
+                replies.append(problem)
+            else:
+                record.credential, enrolled[code] = credential, record
                 in_use.add(credential)
-                found[code] = (code, credential, participant, study_id, role, level, rounds)
-            replies.append(Enrolment(identity(participant), entry.study.name, entry.study.epsilon, entry.pin))
-    apply(connection, _JOIN, joined)
-    return replies
+                study, joined = entry.study, as_day(record.joined_on)
+                replies.append(Enrolment(identity(record.id), study.name, study.epsilon, entry.pin, joined))
+        _save_enrolment(connection, enrolled.values())
+        return replies
+
+    def _admit(self, record: Record, entry: Registered, request: EnrolmentRequest) -> Problem | None:
+        """Say why there can be no enrolment, or else record the level and the consent."""
+        if record.role != "device":
+            return None if request.level is None else problems.WRONG_LEVEL
+        if record.left_on:
+            return problems.LEFT
+        loosest = len(entry.study.levels) - 1 if record.level is None else record.level
+        if request.level is None or request.level > loosest:
+            return problems.WRONG_LEVEL
+        if request.consent > entry.revision:
+            return problems.MALFORMED.saying("The study has no such revision. Give the one in the offer.")
+        # Otherwise this repeats an enrolment, and its record stands.
+        if record.credential is None or request.consent > (record.consent or 0):
+            day = _day_of_consent(entry, request.day, record.level is None, self._clock())
+            if isinstance(day, Problem):
+                return day
+            record.consent, record.consented_on = request.consent, day.isoformat()
+            if record.level is None:
+                record.joined_on = record.consented_on
+        record.level = request.level
+        return None
+
+    def standing(
+        self, connection: sa.Connection, requests: Sequence[tuple[bytes, StandingRequest]]
+    ) -> list[Standing | Problem]:
+        found = lock_by_credential(connection, (credential for credential, _ in requests))
+        replies: list[Standing | Problem] = []
+        changed = {}
+        for credential, request in requests:
+            changing = request.level is not None or request.leave
+            if (record := found.get(credential)) is None:
+                replies.append(problems.UNKNOWN_CREDENTIAL)
+            elif record.role == "coordinator" or (changing and record.role != "device"):
+                replies.append(problems.WRONG_ROLE)
+            else:
+                if changing:
+                    changed[credential] = self._change(record, request)
+                replies.append(self._standing(record))
+        _save_standing(connection, changed.values())
+        return replies
+
+    def _change(self, record: Record, request: StandingRequest) -> Record:
+        if request.level is not None and record.level is not None:
+            record.level = min(record.level, request.level)
+        if request.leave and not record.left_on:
+            record.left_on = utc_day(self._clock()).isoformat()
+        return record
+
+    def _standing(self, record: Record) -> Standing:
+        return Standing(
+            study=self._registry.standing(self._registry.study_of(record), self._clock()),
+            level=record.level,
+            joined=as_day(record.joined_on),
+            consent=record.consent,
+            spent=tuple(Spend(draw.round, draw.level) for draw in sorted(read_draws(record.rounds))),
+            left=record.left_on is not None,
+        )
 
 
-def _unusable(row: Row | None, credential: bytes) -> Problem | None:
-    if row is None:
+def _unusable(record: Record | None, credential: bytes) -> Problem | None:
+    if record is None:
         return problems.UNKNOWN_INVITATION
-    return None if row[1] in (None, credential) else problems.USED_INVITATION
+    return None if record.credential in (None, credential) else problems.USED_INVITATION
+
+
+def _day_of_consent(entry: Registered, claimed: date | None, newcomer: bool, now: float) -> date | Problem:
+    """The wearer's own date. Where a schedule will rest on it, the authority's clock must agree."""
+    if entry.closed:
+        return problems.STUDY_CLOSED
+    rounds = entry.study.rounds
+    waves = rounds is not None and bool(rounds.waves)
+    if claimed is None:
+        return problems.WRONG_DAY.saying("Give the wearer's date as `day`.") if waves else utc_day(now)
+    opens, closes = window(claimed, claimed)
+    if not opens <= now < closes:
+        return problems.WRONG_DAY.at(now) if rounds else utc_day(now)
+    if rounds and waves and newcomer and claimed > rounds.end:
+        return problems.NOT_ENROLLING.saying(f"Enrolment ended on {rounds.end}.").at(now)
+    return claimed

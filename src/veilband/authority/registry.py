@@ -2,38 +2,46 @@
 
 import struct
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import date
 from functools import cached_property
 from hashlib import blake2s
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import sqlalchemy as sa
 
-from veilband.authority.schema import collectors, hashed, studies
-from veilband.errors import VeilbandError
+from veilband.authority.records import Record
+from veilband.authority.schema import amendments, collectors, hashed, studies
+from veilband.authority.windows import Window, round_window, utc_day
+from veilband.errors import StudyError, VeilbandError
 from veilband.privacy.plan import Plan
-from veilband.protocol.messages import SLOT_BYTES, new_credential, pin_of
+from veilband.protocol.messages import CODE_BYTES, SLOT_BYTES, StudyStanding, new_credential, pin_of
 from veilband.protocol.urls import checked_url
 from veilband.service.database import Database
 from veilband.service.settings import SLOT_KEY, Folder
 from veilband.study import Study
+from veilband.study.amendment import Change, changes
 from veilband.study.attribute import match_key
-from veilband.text import listed, quoted, suggestion
+from veilband.study.lookup import find_study
+from veilband.text import listed, quoted
 
-_HOUR = 3600
 _ROUND_AND_PARTICIPANT = struct.Struct(">IQ")
 
 
 @dataclass(frozen=True, repr=False)
 class Registered:
-    """A study as it was registered. It never changes."""
+    """A study as it stood when it was read. Its plan and its pin never change."""
 
     id: int
     study: Study
+    """With its amendments."""
     plan: bytes
     pin: bytes
     collector_url: str
     slot_hash: blake2s
+    revision: int
+    amended: bytes | None
+    closed: bool
 
     def slot(self, round_number: int, participant: int) -> bytes:
         """The same for one participant in one round, and unrelated to every other slot."""
@@ -42,58 +50,73 @@ class Registered:
         return keyed.digest()
 
     @cached_property
-    def windows(self) -> list[tuple[float, float]]:
-        """When each round takes tickets: while it is open in any time zone, from UTC+14 to UTC−12."""
-        if (rounds := self.study.rounds) is None:
-            return [(-float("inf"), float("inf"))]
-        return [
-            (_midnight(rounds.first_day(at)) - 14 * _HOUR, _midnight(rounds.closing_day(at)) + 36 * _HOUR)
-            for at in range(rounds.count)
-        ]
+    def windows(self) -> list[Window]:
+        """When each round takes tickets from anyone."""
+        return [round_window(self.study.rounds, at) for at in range(self.study.round_count)]
+
+    def window(self, number: int, joined_on: str | None) -> Window:
+        """When a round takes tickets from someone who joined on that day."""
+        if joined_on and (rounds := self.study.rounds) and rounds.waves:
+            return round_window(rounds.of_wearer(date.fromisoformat(joined_on)), number)
+        return self.windows[number]
+
+
+class Revision(NamedTuple):
+    number: int
+    day: str
+    changes: list[Change]
 
 
 class Registry:
     def __init__(self, folder: Folder, database: Database) -> None:
         self._database = database
+        self._key_lifetime = float(folder.settings.key_lifetime)
         self._slot_key = hashed(folder.secret(SLOT_KEY).encode())
         self._studies: dict[int, Registered] = {}
 
     def __getitem__(self, study_id: int) -> Registered:
+        """A study, for what never changes about it."""
         if study_id not in self._studies:
             self.studies()
         return self._studies[study_id]
 
+    def study_of(self, record: Record) -> Registered:
+        """A participant's study, at least as recent as the record."""
+        entry = self[record.study]
+        if (entry.revision, entry.closed) == (record.revision, record.closed):
+            return entry
+        return next(entry for entry in self.studies() if entry.id == record.study)
+
     def studies(self) -> list[Registered]:
-        known = self._studies
+        """Every study as it stands now. Only those that have changed are read again."""
+        known = {entry.id: (entry.revision, entry.closed) for entry in self._studies.values()}
+        latest = (amendments.c.study == studies.c.id) & (amendments.c.revision == studies.c.revision)
+        whole = sa.select(studies, amendments.c.document).outerjoin(amendments, latest)
         with self._database.reading() as connection:
-            fresh = connection.execute(sa.select(studies).where(studies.c.id.not_in(list(known)))).all()
-        self._studies = known = known | {row.id: self._read(row) for row in fresh}
-        return [known[study_id] for study_id in sorted(known)]
+            states = connection.execute(sa.select(studies.c.id, studies.c.revision, studies.c.closed))
+            stale = [row.id for row in states if known.get(row.id) != (row.revision, row.closed)]
+            rows = connection.execute(whole.where(studies.c.id.in_(stale))).all() if stale else []
+        self._studies = current = self._studies | {row.id: self._read(row) for row in rows}
+        return [current[study_id] for study_id in sorted(current)]
 
     def named(self, name: str | None) -> Registered:
         """The study of that name, or the only one."""
-        known = self.studies()
-        names = [entry.study.name for entry in known]
-        if name is None:
-            if len(known) == 1:
-                return known[0]
-            raise VeilbandError(
-                f"There are several studies: {listed(names)}. Name one with --study."
-                if known
-                else "There is no study yet. Add one with `veilband authority add-study`."
-            )
-        for entry in known:
-            if match_key(entry.study.name) == match_key(name):
-                return entry
-        raise VeilbandError(f"There is no study {quoted(name)}. {suggestion(name, names)}")
+        return find_study(self.studies(), name, lambda entry: [entry.study.name], "The authority")
+
+    def standing(self, entry: Registered, now: float) -> StudyStanding:
+        return StudyStanding(float(now), entry.revision, entry.amended, entry.closed, self._key_lifetime)
+
+    def invitation_code(self, salt: bytes) -> bytes:
+        """A code that can be worked out again, but not from the database alone."""
+        return blake2s(salt, key=self._slot_key, person=b"invite", digest_size=CODE_BYTES).digest()
 
     def add_study(self, plan: Plan, collector_url: str | None = None) -> Registered:
         name, content = plan.study.name, plan.to_json()
         with self._database.writing() as connection:
             if match_key(name) in map(match_key, connection.scalars(sa.select(studies.c.name))):
                 raise VeilbandError(
-                    f"A study named {quoted(name)} is registered already, and a registered study never "
-                    "changes. Give the new one another name."
+                    f"A study named {quoted(name)} is registered already. Change its wording or its end with "
+                    "`veilband authority amend`, or give the new one another name."
                 )
             connection.execute(
                 studies.insert().values(
@@ -104,6 +127,36 @@ class Registry:
                 )
             )
         return self.named(name)
+
+    def amend(self, entry: Registered, study: Study, now: float) -> list[Change]:
+        """Make this the study's next revision, unless it changes nothing."""
+        if not (found := changes(entry.study, study)):
+            return []
+        if study.rounds != entry.study.rounds:
+            _check_extension(entry, study, now)
+        revision, document = entry.revision + 1, msgspec.json.encode(study.to_document())
+        as_read = (studies.c.id == entry.id) & (studies.c.revision == entry.revision)
+        with self._database.writing() as connection:
+            if not connection.execute(studies.update().where(as_read).values(revision=revision)).rowcount:
+                raise VeilbandError("Someone else has just amended the study. Check the file, and try again.")
+            connection.execute(
+                amendments.insert().values(
+                    study=entry.id, revision=revision, document=document, day=utc_day(now).isoformat()
+                )
+            )
+        return found
+
+    def revisions(self, entry: Registered) -> list[Revision]:
+        """What each amendment changed, in order."""
+        chosen = sa.select(amendments).where(amendments.c.study == entry.id).order_by(amendments.c.revision)
+        with self._database.reading() as connection:
+            rows = connection.execute(chosen).all()
+        texts = [Plan.from_json(entry.plan).study, *(_amended(row.document) for row in rows)]
+        return [Revision(row.revision, row.day, changes(*texts[at : at + 2])) for at, row in enumerate(rows)]
+
+    def close(self, entry: Registered) -> None:
+        with self._database.writing() as connection:
+            connection.execute(studies.update().where(studies.c.id == entry.id).values(closed=True))
 
     def add_collector(self, url: str) -> str:
         """Register a collector, and give its credential."""
@@ -142,8 +195,33 @@ class Registry:
                 f"The slot key is not the one that the study {quoted(row.name)} began with, so a device "
                 f"could count twice. Restore the secret {SLOT_KEY}."
             )
-        study = Plan.from_json(row.plan).study
-        return Registered(row.id, study, row.plan, pin_of(row.plan), row.collector_url, slot_hash)
+        return Registered(
+            id=row.id,
+            study=_amended(row.document) if row.document else Plan.from_json(row.plan).study,
+            plan=row.plan,
+            pin=pin_of(row.plan),
+            collector_url=row.collector_url,
+            slot_hash=slot_hash,
+            revision=row.revision,
+            amended=row.document,
+            closed=row.closed,
+        )
+
+
+def _amended(document: bytes) -> Study:
+    return Study.from_document(msgspec.json.decode(document))
+
+
+def _check_extension(entry: Registered, study: Study, now: float) -> None:
+    """A round that has closed stays closed: its reports may be archived, and its estimates are final."""
+    if entry.closed:
+        raise StudyError("rounds.end cannot change, since the study is closed. Add a study under a new name.")
+    for number, (_, closes) in enumerate(entry.windows):
+        if study.rounds and closes <= now and closes < round_window(study.rounds, number)[1]:
+            raise StudyError(
+                f"rounds.end cannot move now: it would reopen {quoted(study.rounds.label(number))}, a round "
+                "that has closed. Add a study under a new name."
+            )
 
 
 def _collector(connection: sa.Connection, url: str | None) -> str:
@@ -154,7 +232,3 @@ def _collector(connection: sa.Connection, url: str | None) -> str:
     if url is not None and checked_url(url) in known:
         return checked_url(url)
     raise VeilbandError(f"Name a registered collector with --collector-url: {listed(known)}.")
-
-
-def _midnight(day: date) -> float:
-    return datetime.combine(day, time(), UTC).timestamp()

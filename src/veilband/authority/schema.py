@@ -1,4 +1,7 @@
-"""The authority's tables: who takes part, and the live tickets. No report ever comes here."""
+"""The authority's tables: who takes part, and the live tickets. No report ever comes here.
+
+Days are ISO text.
+"""
 
 from hashlib import sha256
 
@@ -24,6 +27,19 @@ studies = sa.Table(
     sa.Column("collector_url", sa.Text, nullable=False),
     # Shows whether a replica has the slot key that the study began with.
     sa.Column("slot_check", sa.LargeBinary, nullable=False),
+    # The number of its latest amendment.
+    sa.Column("revision", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("closed", sa.Boolean, nullable=False, server_default=sa.false()),
+)
+
+# Every revision is kept, since records of consent name them.
+amendments = sa.Table(
+    "amendments",
+    metadata,
+    sa.Column("study", sa.Integer, primary_key=True),
+    sa.Column("revision", sa.Integer, primary_key=True),
+    sa.Column("document", sa.LargeBinary, nullable=False),
+    sa.Column("day", sa.Text, nullable=False),
 )
 
 participants = sa.Table(
@@ -40,12 +56,22 @@ participants = sa.Table(
     sa.Column("credential", sa.LargeBinary, unique=True),
     sa.Column("revoked", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("level", sa.Integer),
-    # A JSON list of the rounds that it has taken tickets for.
+    # A JSON list with a `Draw` for each round that it has taken a ticket for.
     sa.Column("rounds", sa.Text, nullable=False, server_default="[]"),
     sa.Column("device", sa.Text),
     # The rate limit: the minute of its latest ticket, and how many it took in that minute.
     sa.Column("minute", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("taken", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("stratum", sa.Integer, nullable=False, server_default="0"),
+    # With the slot key it gives the code again. The first release's codes were random, and have none.
+    sa.Column("salt", sa.LargeBinary),
+    # How many invitations it has had.
+    sa.Column("issue", sa.Integer, nullable=False, server_default="1"),
+    sa.Column("joined_on", sa.Text),
+    # The revision of the study that it last agreed to.
+    sa.Column("consent", sa.Integer),
+    sa.Column("consented_on", sa.Text),
+    sa.Column("left_on", sa.Text),
     sa.UniqueConstraint("label", "study"),
 )
 
@@ -60,6 +86,7 @@ tickets = sa.Table(
     sa.Column("study", sa.Integer, nullable=False),
     sa.Column("participant", sa.BigInteger, nullable=False),
     sa.Column("round", sa.Integer),
+    sa.Column("stratum", sa.Integer, nullable=False, server_default="0"),
 )
 
 

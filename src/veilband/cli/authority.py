@@ -2,34 +2,47 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+import time
+from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from veilband.cli.output import (
-    PATH,
-    example,
-    format_option,
-    format_option_where,
-    note,
-    progress,
-    show,
-    show_table,
-    study_option,
+from veilband.cli.invitations import (
+    column_option,
+    folder_argument,
+    invite,
+    opened_roster,
+    participants_option,
+    reissue,
+    revoke,
 )
-from veilband.errors import DataError, needs_extra
+from veilband.cli.output import PATH, example, format_option, note, show, show_table, study_option
+from veilband.errors import VeilbandError
 
 if TYPE_CHECKING:
-    from veilband.authority.roster import Roster
-    from veilband.protocol.messages import Role
+    from veilband.protocol.coordination import Participant
 
-_folder = click.argument("folder", metavar="DIR", type=PATH)
 _collector = click.option("--collector-url", metavar="URL", help="Which collector, if there are several.")
+_LISTED = [
+    "id",
+    "label",
+    "role",
+    "state",
+    "rounds",
+    "device",
+    "joined_on",
+    "consent",
+    "consented_on",
+    "left_on",
+]
 
 
-@click.group(epilog=example("veilband authority invite deployment --role device --count 100"))
+@click.group(
+    commands=[invite, reissue, revoke],
+    epilog=example("veilband authority invite deployment --role device --count 100"),
+)
 def authority() -> None:
     """Invite participants and follow a study.
 
@@ -37,61 +50,8 @@ def authority() -> None:
     """
 
 
-@authority.command(
-    epilog=example(
-        "veilband authority invite deployment --role analyst",
-        "veilband authority invite deployment --role device --count 100",
-        "veilband authority invite deployment --role device --participants people.csv > invitations.csv",
-    )
-)
-@_folder
-@click.option("--role", type=click.Choice(["device", "analyst"], case_sensitive=False), required=True)
-@click.option("--count", type=click.IntRange(1, 10_000_000), metavar="N", help="How many. [default: 1]")
-@click.option("--label", "labels", multiple=True, help="Invite one participant under this label.")
-@click.option(
-    "--participants", type=PATH, metavar="CSV", help="Invite each row of this file, under its `label` column."
-)
-@click.option("--column", default="label", show_default=True, help="Take the labels from this column.")
-@study_option
-@format_option_where("one invitation a line, or csv with labels")
-def invite(
-    folder: Path,
-    role: Role,
-    count: int | None,
-    labels: tuple[str, ...],
-    participants: Path | None,
-    column: str,
-    study: str | None,
-    output_format: str | None,
-) -> None:
-    """Print one-time invitations.
-
-    The authority keeps only their hashes, so save the output. A label stays at the authority.
-    """
-    if sum(map(bool, (count, labels, participants))) > 1:
-        raise click.UsageError("Give only one of --count, --label and --participants.")
-    named = _read_labels(participants, column) if participants else [label.strip() for label in labels]
-    everyone: list[str | None] = [*named] or [None] * (count or 1)
-    invitations: list[str] = []
-    try:
-        with _roster(folder) as roster, progress("Inviting") as advance:
-            for invitation in roster.invite(roster.registry.named(study), role, everyone):
-                invitations.append(invitation)
-                advance(len(invitations), len(everyone))
-    finally:
-        # Those stored before a failure cannot be shown later.
-        if invitations and (named or output_format):
-            rows = [
-                {"label": label, "invitation": text}
-                for label, text in zip(everyone, invitations, strict=False)
-            ]
-            show(output_format or "csv", {"invitations": rows}, rows, ["label", "invitation"])
-        elif invitations:
-            click.echo("\n".join(invitations))
-
-
 @authority.command("add-study", epilog=example("veilband authority add-study deployment sleep.toml"))
-@_folder
+@folder_argument
 @click.argument("study_file", metavar="[STUDY]", type=PATH, required=False)
 @click.option("--study", "named_file", type=PATH, metavar="FILE", help="The same as STUDY.")
 @_collector
@@ -106,10 +66,61 @@ def add_study(
     if not (file := study_file or named_file) or (study_file and named_file):
         raise click.UsageError("Give one study file.")
     plan = plan_for(Study.load(file))
-    with _roster(folder) as roster:
+    with opened_roster(folder) as roster:
         roster.registry.add_study(plan, collector_url)
     note(f"Registered the study {plan.study.name!r}. Name it with --study when you invite.")
     note_sizing(plan)
+
+
+@authority.command(epilog=example("veilband authority amend deployment study.toml"))
+@folder_argument
+@click.argument("study_file", metavar="STUDY", type=PATH)
+def amend(folder: Path, study_file: Path) -> None:
+    """Change a running study's wording, or move its end later.
+
+    STUDY is the study's file, edited. Invitations stay good, devices show what changed, and nobody spends
+    more. A change to a budget or to the meaning of a report is refused.
+    """
+    from veilband.study import Study
+
+    study = Study.load(study_file)
+    with opened_roster(folder) as roster:
+        # With one study, a changed name is refused like any other key.
+        entry = roster.registry.named(study.name if len(roster.registry.studies()) > 1 else None)
+        found = roster.registry.amend(entry, study, time.time())
+    if not found:
+        note(f"The study {study.name!r} reads like this already, so nothing was amended.")
+        return
+    show_table([change._asdict() for change in found], ["key", "old", "new"])
+    note(f"The study {study.name!r} is now at revision {entry.revision + 1}.")
+
+
+@authority.command(epilog=example("veilband authority revisions deployment"))
+@folder_argument
+@study_option
+@format_option
+def revisions(folder: Path, study: str | None, output_format: str) -> None:
+    """List what each amendment changed. Revision 0 is the study as it was registered."""
+    with opened_roster(folder) as roster:
+        rows = [
+            {"revision": revision.number, "day": revision.day, **change._asdict()}
+            for revision in roster.registry.revisions(roster.registry.named(study))
+            for change in revision.changes
+        ]
+    show(output_format, {"changes": rows}, rows, ["revision", "day", "key", "old", "new"])
+
+
+@authority.command(epilog=example("veilband authority close deployment"))
+@folder_argument
+@study_option
+def close(folder: Path, study: str | None) -> None:
+    """End a study for good, so that its last reports enter the estimates.
+
+    Nobody can join or report afterwards. Analysts can still query.
+    """
+    with opened_roster(folder) as roster:
+        roster.registry.close(entry := roster.registry.named(study))
+    note(f"The study {entry.study.name!r} is closed.")
 
 
 @authority.command(
@@ -118,69 +129,105 @@ def add_study(
         "veilband authority status deployment --participants --format csv",
     )
 )
-@_folder
+@folder_argument
 @study_option
 @click.option("--participants", "listing", is_flag=True, help="List each participant instead.")
 @format_option
 def status(folder: Path, study: str | None, listing: bool, output_format: str) -> None:
-    """Show how many devices are invited, have joined, and have taken a ticket in each round.
+    """Show how many devices are invited, have joined, have left, and have taken a ticket in each round.
 
-    The authority never learns whether a report followed a ticket.
+    The authority never learns whether a report followed a ticket. A participant's `consent` is the revision
+    of the study that it agreed to.
     """
-    with _roster(folder) as roster:
+    from msgspec.structs import asdict
+
+    with opened_roster(folder) as roster:
         entries = [roster.registry.named(study)] if study else roster.registry.studies()
         if listing:
+            from veilband.authority.invitations import groups_text
+
             people = [
-                {"study": entry.study.name, **vars(one), "rounds": len(one.rounds)}
+                {"study": entry.study.name, **_listed(one)}
                 for entry in entries
-                for one in roster.participants(entry)
+                for one in roster.participants(entry, _today())
             ]
-            columns = ["study", "id", "label", "role", "state", "rounds", "device"]
-            show(output_format, {"participants": people}, people, columns)
+            grouped = ["groups"] if any(entry.study.groups for entry in entries) else []
+            rows = [one | {"groups": groups_text(one["groups"])} for one in people]
+            show(output_format, {"participants": people}, rows, ["study", *_LISTED, *grouped])
             return
         studies = [roster.progress(entry) for entry in entries]
-    totals = [vars(whole) for whole in studies]
-    rounds = [vars(whole) | vars(one) for whole in studies for one in whole.rounds]
-    counts, dates = ["invited", "joined", "revoked", "analysts"], ["round", "first_day", "last_day"]
+    rounds = [asdict(whole) | asdict(one) for whole in studies for one in whole.rounds]
+    counts, by_round = (
+        ["invited", "joined", "revoked", "analysts"],
+        ["round", "first_day", "last_day", "ticketed"],
+    )
     if output_format == "table":
-        show_table(totals, ["study", *counts])
+        totals = [asdict(whole) | {"closed": "yes" if whole.closed else "no"} for whole in studies]
+        show_table(totals, ["study", *counts, "left", "revision", "closed"])
         click.echo()
-        show_table(rounds, ["study", *dates, "ticketed"])
+        show_table(rounds, ["study", *by_round])
     else:
-        show(output_format, {"studies": studies}, rounds, ["study", *counts, *dates, "ticketed"])
+        show(
+            output_format,
+            {"studies": studies},
+            rounds,
+            ["study", *counts, *by_round, "left", "revision", "closed"],
+        )
 
 
-@authority.command(epilog=example("veilband authority reissue deployment P-017"))
-@_folder
-@click.argument("participant")
+@authority.command(
+    epilog=example(
+        "veilband authority due deployment",
+        "veilband authority due deployment --participants links.csv --format csv > reminders.csv",
+    )
+)
+@folder_argument
+@click.option("--on", "day", type=click.DateTime(["%Y-%m-%d"]), metavar="DATE", help="[default: today]")
+@participants_option("List only these, each with its columns from this file.")
+@column_option
 @study_option
-def reissue(folder: Path, participant: str, study: str | None) -> None:
-    """Move a participant to a new device, and print its invitation.
+@format_option
+def due(
+    folder: Path,
+    day: datetime | None,
+    participants: Path | None,
+    column: str,
+    study: str | None,
+    output_format: str,
+) -> None:
+    """List who has an open round and no ticket for it, so that they can be reminded.
 
-    PARTICIPANT is a label, an ID or its latest invitation. The old device stops working at once. The new one
-    keeps the identity, the level and the rounds already spent. This also readmits one who was revoked.
+    This needs a public schedule: waves, every round, or no rounds. Each has its earliest such round.
     """
-    with _roster(folder) as roster:
-        click.echo(roster.reissue(participant, study))
+    from msgspec.structs import asdict
 
+    with opened_roster(folder) as roster:
+        from veilband.authority.people_file import PeopleFile
+        from veilband.authority.progress import has_public_schedule
 
-@authority.command(epilog=example("veilband authority revoke deployment P-017"))
-@_folder
-@click.argument("participant")
-@study_option
-def revoke(folder: Path, participant: str, study: str | None) -> None:
-    """Withdraw a participant's invitation, credential and live tickets, at once.
-
-    PARTICIPANT is a label, an ID or its latest invitation. Stored reports stay: they have no identity.
-    """
-    with _roster(folder) as roster:
-        note(f"Revoked the participant {roster.revoke(participant, study)}.")
+        entry = roster.registry.named(study)
+        if not has_public_schedule(entry.study):
+            raise VeilbandError(
+                f"In {entry.study.name!r} each device draws its own rounds and tells no server, so nobody "
+                "can be listed. Wearers can add the calendar file that their device writes."
+            )
+        everyone = roster.participants(entry, day.date() if day else _today())
+        rows = [{"label": one.label, "id": one.id, **asdict(one.due)} for one in everyone if one.due]
+    columns = ["label", "id", "round", "first_day", "last_day", "closing_day"]
+    if participants:
+        file = PeopleFile(participants, column)
+        known = dict(zip(file.labels, file.rows(), strict=True))
+        if absent := sum(row["label"] not in known for row in rows):
+            note(f"{absent:,} more are due who are not in {participants}.")
+        columns = list(dict.fromkeys([*known[file.labels[0]], *columns]))
+        rows = [known[label] | row for row in rows if (label := row["label"]) in known]
+    show(output_format, {"due": rows}, rows, columns)
 
 
 @authority.command(
     epilog=example("veilband authority rotate deployment", "veilband authority rotate deployment --finish")
 )
-@_folder
+@folder_argument
 @click.option("--finish", is_flag=True, help="Stop accepting the old credential.")
 @_collector
 def rotate(folder: Path, finish: bool, collector_url: str | None) -> None:
@@ -192,7 +239,7 @@ def rotate(folder: Path, finish: bool, collector_url: str | None) -> None:
     from veilband.service.settings import CREDENTIAL, Folder, find_folder
 
     collector = Folder.open(folder, "collector") if find_folder(folder, "collector") else None
-    with _roster(folder) as roster:
+    with opened_roster(folder) as roster:
         if finish:
             roster.registry.finish_rotation(collector_url)
             note("The old credential no longer works.")
@@ -206,23 +253,9 @@ def rotate(folder: Path, finish: bool, collector_url: str | None) -> None:
     note(f"Once every replica of the collector has it as its `{CREDENTIAL}`, run this again with --finish.")
 
 
-def _roster(folder: Path) -> AbstractContextManager[Roster]:
-    with needs_extra("server"):
-        from veilband.authority.roster import open_roster
-        from veilband.service.settings import Folder
-
-    return open_roster(Folder.open(folder, "authority"))
+def _today() -> date:
+    return datetime.now().astimezone().date()
 
 
-def _read_labels(file: Path, column: str) -> list[str]:
-    from veilband.sources.delimited import read_records
-
-    lines: dict[str, int] = {}
-    for line, cells in read_records(file.open("rb"), str(file), [column]):
-        if not (label := cells[column]) or label in lines:
-            fault = f"repeats line {lines[label]}" if label else "is empty"
-            raise DataError(f"{file}, line {line}: the label {fault}. Give each participant its own.")
-        lines[label] = line
-    if not lines:
-        raise DataError(f"{file} has no rows below its header. List one participant a row.")
-    return list(lines)
+def _listed(one: Participant) -> dict[str, Any]:
+    return {key: getattr(one, key) for key in _LISTED} | {"rounds": len(one.rounds), "groups": one.groups}

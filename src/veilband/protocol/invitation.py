@@ -75,6 +75,12 @@ class Invitation(Secret, frozen=True):
         return read_plan(offer.plan)
 
 
+def checked_page_url(url: str) -> str:
+    """A page's address keeps the rule for services. A folder's ends in a slash, for its files' sake."""
+    bare = checked_url(url)
+    return bare if bare.endswith(".html") else f"{bare}/"
+
+
 def credential_of(code: bytes) -> str:
     return urlsafe_b64encode(sha256(b"veilband/1/credential/" + code).digest()).decode().rstrip("=")
 

@@ -88,6 +88,8 @@ class StudyStanding(msgspec.Struct, frozen=True):
     """After an amendment, the JSON of the study as it now reads. Check it against the plan's own study."""
     closed: bool = False
     """Whether its lead has ended it. That is final, and rests on no clock."""
+    key_lifetime: float = 0
+    """How many seconds a ticket lasts."""
 
 
 class Spend(msgspec.Struct, frozen=True):

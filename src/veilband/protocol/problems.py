@@ -94,7 +94,9 @@ LEFT = _final("left", 410, "This participant has left the study", _ASK_THE_LEAD)
 UNKNOWN_CREDENTIAL = _final(
     "unknown-credential", 401, "The credential is unknown, revoked or replaced", _ASK_THE_LEAD
 )
-WRONG_ROLE = _final("wrong-role", 403, "Your role may not do this", "Devices upload, and analysts query.")
+WRONG_ROLE = _final(
+    "wrong-role", 403, "Your role may not do this", "Devices upload, analysts query, and coordinators invite."
+)
 UNKNOWN_COLLECTOR = _final(
     "unknown-collector", 422, "No collector is registered at that URL", "Use the URL from the offer."
 )
@@ -110,6 +112,11 @@ ALREADY_REPORTED = _final(
     "already-reported", 409, "Another report was drawn for this round", "Drop this one without sending it."
 )
 TOO_MANY_TICKETS = _passing("too-many-tickets", 429, "Too many tickets were asked for", _LATER)
+
+# A coordinator's calls
+BAD_PARTICIPANT = _final("bad-participant", 422, "The label or the groups do not fit", "Correct them.")
+UNKNOWN_PARTICIPANT = _final("unknown-participant", 404, "No participant has that label", "Invite it first.")
+CONFLICT = _final("conflict", 409, "This contradicts what is stored", "Look the participant up.")
 
 # Envelopes. An expired ticket is soon deleted, and then it is unknown: so both are worth a retry.
 UNKNOWN_TICKET = _passing("unknown-ticket", 404, "The ticket is unknown", _NEW_TICKET)

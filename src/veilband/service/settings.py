@@ -42,7 +42,8 @@ _OPTIONAL_KEYS = """
 # monitors = ["10.0.0.0/24"]
 """
 _OWN_OPTIONAL_KEYS = {
-    "authority": "\n# For each credential.\n# tickets_per_minute = 600\n",
+    "authority": "\n# For each credential.\n# tickets_per_minute = 600\n"
+    '\n# Where links lead, if another host serves the participants\' page.\n# page_url = "https://example.org/join/"\n',
     "collector": '\n# The private CA that signed the authority\'s certificate.\n# ca_file = "ca.pem"\n',
 }
 
@@ -61,6 +62,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     # The authority's
     key_lifetime: Annotated[float, Meta(gt=0, le=LONGEST_KEY_LIFETIME)] = DEFAULT_KEY_LIFETIME
     tickets_per_minute: Annotated[int, Meta(ge=1, lt=2**31)] = 600
+    page_url: str | None = None
     # The collector's
     authority_url: str = ""
     ca_file: str | None = None

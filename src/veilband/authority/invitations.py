@@ -1,0 +1,159 @@
+"""Making, replacing and withdrawing invitations, for the commands and the coordinator's calls alike."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from veilband.authority.registry import Registered, Registry
+from veilband.authority.schema import hashed, identity, participants, tickets
+from veilband.errors import DataError
+from veilband.protocol.coordination import Invited, State
+from veilband.protocol.invitation import Invitation, checked_page_url, credential_of
+from veilband.service.batches import among, apply, batch_of
+from veilband.service.settings import Settings
+from veilband.study.limits import NAME_LENGTH
+from veilband.text import quoted
+
+AnyRole = Literal["device", "analyst", "coordinator"]
+
+LABEL = re.compile(rf"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{{1,{NAME_LENGTH}}}")
+
+_SALT_BYTES = 16
+
+
+class Invitee(NamedTuple):
+    label: str | None
+    stratum: int = 0
+
+
+class Holder(NamedTuple):
+    """The columns of a participant that its invitation rests on."""
+
+    id: int
+    study: int
+    role: AnyRole
+    label: str | None
+    stratum: int
+    salt: bytes | None
+    code: bytes
+    credential: bytes | None
+    issue: int = 1
+    revoked: bool = False
+    left_on: str | None = None
+
+
+_people = participants.c
+HOLDERS = sa.select(*(_people[name] for name in Holder._fields))
+
+_given = [_people[name] for name in Holder._fields if name not in Holder._field_defaults]
+_INSERT = (
+    insert(participants)
+    # Without a WHERE, SQLite reads the ON that follows as a join's.
+    .from_select(_given, sa.select(batch_of(*_given)).where(sa.true()), include_defaults=False)
+    .on_conflict_do_nothing(index_elements=["label", "study"])
+    .returning(_people.id)
+)
+_BY_LABEL = HOLDERS.where(among(_people.label, sa.select(batch_of(_people.label))))
+_ids = sa.select(batch_of(_people.id))
+_REVOKE = participants.update().where(among(_people.id, _ids)).values(revoked=True)
+_VOID_TICKETS = tickets.delete().where(tickets.c.participant.in_(_ids))
+_renewed = batch_of(_people.id, _people.salt, _people.code, _people.credential, _people.issue)
+_REISSUE = (
+    participants.update()
+    .where(_people.id == _renewed.c.id)
+    .values({**{column.name: column for column in _renewed.c[1:]}, "revoked": False, "left_on": None})
+)
+
+
+def checked_label(label: str) -> str:
+    if not LABEL.fullmatch(label := label.strip()):
+        raise DataError(
+            f"The label {quoted(label)} must be one line of 1 to {NAME_LENGTH} characters. Change it."
+        )
+    return label
+
+
+def state_of(row: Any) -> State:
+    return "revoked" if row.revoked else "left" if row.left_on else "joined" if row.credential else "invited"
+
+
+def by_label(
+    connection: sa.Connection, study_id: int, labels: Iterable[str | None]
+) -> dict[str | None, Holder]:
+    rows = apply(connection, _BY_LABEL, [(label,) for label in labels if label is not None])
+    return {row.label: Holder(*row) for row in rows if row.study == study_id}
+
+
+def contradiction(entry: Registered, holder: Holder, role: AnyRole, stratum: int) -> str | None:
+    """Why inviting this label again is no mere repeat."""
+    if holder.role != role:
+        return f"{quoted(holder.label)} is invited already, in another role. Use another label."
+    if holder.stratum != stratum:
+        groups = groups_text(entry.study.stratum_categories(holder.stratum))
+        return (
+            f"{quoted(holder.label)} is invited already, with {groups}. "
+            "Groups never change: if those are wrong, revoke it and invite it under another label."
+        )
+    return None
+
+
+def groups_text(groups: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={category}" for name, category in groups.items())
+
+
+class Invitations:
+    def __init__(self, registry: Registry, settings: Settings) -> None:
+        self._registry = registry
+        self._url = settings.url
+        self._page_url = settings.page_url and checked_page_url(settings.page_url)
+
+    def invite(
+        self, connection: sa.Connection, entry: Registered, role: AnyRole, invitees: Sequence[Invitee]
+    ) -> list[Holder]:
+        """Store each invitee. Where its label is taken, give the participant who has it."""
+        fresh = [Holder(secrets.randbits(63), entry.id, role, *one, *self._secrets(role)) for one in invitees]
+        # In one order everywhere, so replicas cannot deadlock.
+        rows = [holder[: len(_given)] for holder in sorted(fresh, key=lambda holder: holder.label or "")]
+        stored = {row[0] for row in apply(connection, _INSERT, rows)}
+        earlier = by_label(
+            connection, entry.id, (holder.label for holder in fresh if holder.id not in stored)
+        )
+        return [earlier.get(holder.label, holder) for holder in fresh]
+
+    def reissue(self, connection: sa.Connection, holders: Sequence[Holder]) -> list[Holder]:
+        """Give participants new invitations. They keep their identities, levels and spent rounds."""
+        renewed = [Holder(*holder[:5], *self._secrets(holder.role), holder.issue + 1) for holder in holders]
+        apply(
+            connection, _REISSUE, [(one.id, one.salt, one.code, one.credential, one.issue) for one in renewed]
+        )
+        apply(connection, _VOID_TICKETS, [(holder.id,) for holder in holders])
+        return renewed
+
+    def revoke(self, connection: sa.Connection, holders: Sequence[Holder]) -> list[Holder]:
+        for statement in (_REVOKE, _VOID_TICKETS):
+            apply(connection, statement, [(holder.id,) for holder in holders])
+        return [holder._replace(revoked=True) for holder in holders]
+
+    def show(self, holder: Holder) -> Invited:
+        """A participant with its present invitation. A coordinator's is its credential, ready for use."""
+        state, text, link = state_of(holder), None, None
+        if holder.salt and state in ("invited", "joined"):
+            code = self._registry.invitation_code(holder.salt)
+            if holder.role == "coordinator":
+                text = credential_of(code)
+            else:
+                invitation = Invitation(self._url, holder.role, code, self._registry[holder.study].pin)
+                text = invitation.encode()
+                link = invitation.link(self._page_url) if holder.role == "device" else None
+        return Invited(identity(holder.id), holder.label, state, holder.issue, text, link)
+
+    def _secrets(self, role: AnyRole) -> tuple[bytes, bytes, bytes | None]:
+        """A new salt, its hashed code, and for a coordinator its hashed credential."""
+        salt = os.urandom(_SALT_BYTES)
+        code = self._registry.invitation_code(salt)
+        return salt, hashed(code), hashed(credential_of(code).encode()) if role == "coordinator" else None

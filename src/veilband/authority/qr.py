@@ -1,0 +1,26 @@
+"""QR codes of links, as files for a mail merge."""
+
+import io
+import re
+from pathlib import Path
+
+import segno
+
+from veilband.errors import VeilbandError
+from veilband.files import write_private
+
+_PIXELS = 8
+
+
+def write_qr(folder: Path, link: str, participant: str, label: str | None) -> Path:
+    """The name starts with what any file system takes of the label. The ID keeps it unique."""
+    stem = re.sub(r"\W+", "-", label or "").strip("-")[:40]
+    path, image = folder / f"{stem}-{participant}.png".removeprefix("-"), io.BytesIO()
+    segno.make_qr(link, error="m").save(image, kind="png", scale=_PIXELS)
+    try:
+        write_private(path, image.getvalue())
+    except OSError as error:
+        raise VeilbandError(
+            f"{folder} cannot be written to ({error.strerror}). Give another folder."
+        ) from None
+    return path
