@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from veilband.library import estimate, randomize, tally
     from veilband.privacy.reports import Reports
     from veilband.results.result import Result
+    from veilband.stats.figures import Figure
     from veilband.stats.tally import Tally
     from veilband.study import Study
 
 __all__ = [
     "Analyst",
     "Device",
+    "Figure",
     "Outcome",
     "Reports",
     "Result",
@@ -32,6 +34,7 @@ __all__ = [
 _MODULES = {
     "Analyst": "analyst.analyst",
     "Device": "device.device",
+    "Figure": "stats.figures",
     "Outcome": "device.device",
     "Reports": "privacy.reports",
     "Result": "results.result",

@@ -2,6 +2,7 @@ from datetime import date
 
 import pytest
 
+from tests.analyst.dashboard import serving
 from tests.deployment import deployed
 from tests.results.answers import AWKWARD, study_of
 from tests.services import wire
@@ -29,3 +30,9 @@ def services(tmp_path_factory):
 @pytest.fixture(scope="package")
 def analyst(services, tmp_path_factory):
     return Analyst.join(*services.invite("analyst", study="walk"), home=tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="package")
+def dashboard(analyst):
+    with serving(analyst.home) as process:
+        yield process

@@ -28,8 +28,8 @@ def test_a_query_estimates_everything_through_the_real_services(analyst):
 @pytest.mark.parametrize(
     ("options", "periods"),
     [
-        ({"by": "round", "end": "2027-03-22"}, {"03-01": 20, "03-08": 40, "03-15": 60, "03-22": 0}),
-        ({"by": "Month"}, {"03-01": 120, "04-05": 0}),
+        ({"by": "round", "end": "2027-03-22"}, {"03-01": 20, "03-08": 40, "03-15": 60}),
+        ({"by": "Month"}, {"03-01": 120}),
         ({"start": date(2027, 3, 10)}, {"all": 100}),
         ({"start": "2027-01-01", "end": datetime.fromisoformat("2027-03-07T23:00")}, {"all": 20}),
     ],

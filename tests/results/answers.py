@@ -2,9 +2,14 @@
 
 from itertools import product
 
-from veilband import Result, Study
-from veilband.protocol.queries import Query
+import numpy as np
+
+import veilband as vb
+from veilband import Result, Study, Tally
+from veilband.protocol.queries import Query, select
+from veilband.stats.answers import Asked, answer_of, period_of
 from veilband.stats.estimates import Answer, Distribution, Estimates, Period, Share
+from veilband.stats.planner import plan_for
 
 AWKWARD = [
     "<script>alert(1)</script>",
@@ -57,4 +62,60 @@ def result_of(study, *periods, assume_independent=False, queried=False, crosstab
         study=study.to_document(), confidence=0.95, assume_independent=assume_independent, periods=periods
     )
     named = (tuple(attribute.name for attribute in study.attributes),) if crosstabs_named else None
-    return Result(answer, query=Query(crosstabs=named, **keys) if queried or named else None)
+    return Result(
+        answer,
+        query=Query(attributes=named and named[0], crosstabs=named, **keys) if queried or named else None,
+    )
+
+
+TRIAL = Study.from_document(
+    {
+        "name": "trial",
+        "epsilon": 8,
+        "levels": ["1/2", 1],
+        "about": {"title": "Walking trial"},
+        "groups": [{"name": "arm", "categories": ["control", "coaching", "app"]}],
+        "attributes": [
+            {
+                "name": "steps",
+                "label": "Daily steps",
+                "unit": "a day",
+                "edges": [4000, 8000],
+                "mean_range": [0, 20000],
+            },
+            {"name": "smoker", "categories": ["no", "yes"], "required": True},
+        ],
+        "crosstabs": [["steps", "smoker"]],
+    }
+)
+
+
+def tally_of(study, weight=1, **columns):
+    return vb.tally(study, vb.randomize(study, columns, weight))
+
+
+def arm_tally(study, arm, active, people=20_000):
+    """An arm in which that part walks 10,000 steps, the rest 2,000, and every second person smokes."""
+    steps = np.where(np.arange(people) < active * people, 10_000, 2_000)
+    return tally_of(study, arm=[arm] * people, steps=steps, smoker=["no", "yes"] * (people // 2))
+
+
+def queried(study, tallies, waiting=None, **query):
+    """What a collector would answer that holds these tallies and waiting reports, each by round."""
+    plan, calendar, waiting = plan_for(study), study.rounds, waiting or {}
+    query = Query(**query)
+    asked, periods = Asked(by_period=query.by != "all"), []
+    for rounds in select(query, study).periods:
+        held = [number for number in rounds if number in tallies]
+        periods.append(
+            period_of(
+                sum((tallies[number] for number in held), Tally(plan)),
+                asked,
+                label="all" if query.by == "all" else calendar.label(rounds[0]),
+                first_day=calendar.first_day(rounds[0]).isoformat(),
+                last_day=calendar.last_day(rounds[-1]).isoformat(),
+                rounds=held,
+                waiting=sum(waiting.get(number, 0) for number in rounds),
+            )
+        )
+    return Result(answer_of(plan, asked, periods), query=query)

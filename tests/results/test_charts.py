@@ -12,7 +12,6 @@ from tests.helpers import make_study
 from tests.results.answers import AWKWARD, period, result_of, study_of
 from veilband import VeilbandError
 from veilband.results import theme
-from veilband.results.method import method
 
 STUDY = study_of()
 WEEKS = [period(STUDY, "2027-03-01"), period(STUDY, "2027-03-08", 0), period(STUDY, "2027-03-15")]
@@ -31,16 +30,57 @@ def test_a_heat_map_runs_down_the_first_attribute_and_across_the_last():
     assert figure.layout.xaxis.ticktext == ("female", "male")
 
 
-def test_a_trend_reads_true_against_its_ticks_and_skips_periods_without_reports():
-    figure = result_of(STUDY, *WEEKS, queried=True).plot("gender")
+def test_a_trend_reads_true_against_its_ticks():
+    figure = result_of(STUDY, period(STUDY, "2027-03-01"), period(STUDY, "2027-03-08"), queried=True).plot(
+        "gender"
+    )
     ticks = figure.layout.yaxis
     for strip, line in enumerate(figure.select_traces({"mode": "lines+markers"})):
         top, bottom = ticks.tickvals[2 * strip :][:2]
         high, low = (float(text.rstrip("%")) for text in ticks.ticktext[2 * strip :][:2])
-        assert line.x == ("2027-03-01", "2027-03-15")
+        assert line.x == ("2027-03-01", "2027-03-08")
         read = high - (high - low) * (line.y[0] - top) / (bottom - top)
         assert read == pytest.approx(100 * (strip + 1) / 3, abs=0.02)
     assert strip == 1
+
+
+def test_no_line_or_ribbon_crosses_a_period_without_reports():
+    weeks = [period(STUDY, f"2027-03-{day:02}", 1000 * (day != 15)) for day in (1, 8, 15, 22)]
+    drawn = [
+        trace for trace in result_of(STUDY, *weeks, queried=True).plot("gender").data if trace.mode != "text"
+    ]
+    assert {(trace.mode, *sorted(set(trace.x))) for trace in drawn} == {
+        ("none", "2027-03-01", "2027-03-08"),
+        ("lines+markers", "2027-03-01", "2027-03-08"),
+        ("markers", "2027-03-22"),
+    }
+
+
+def test_a_thin_period_is_marked_and_named_and_leaves_the_others_readable():
+    sound, thin = (
+        [period(STUDY, "2027-03-01"), period(STUDY, "2027-03-08")],
+        period(STUDY, "2027-03-15", 3, margin=1),
+    )
+    before, after = (
+        result_of(STUDY, *weeks, queried=True).plot("gender") for weeks in (sound, [*sound, thin])
+    )
+    assert after.layout.yaxis.ticktext == before.layout.yaxis.ticktext
+    assert (
+        after.data[-1].text
+        == before.data[-1].text
+        == ("<b>33.3%</b> (32.3–34.3)", "<b>66.7%</b> (65.7–67.7)")
+    )
+    assert {trace.marker.symbol for trace in after.select_traces({"mode": "markers"})} == {("circle-open",)}
+    assert "Too thin to read in 2027-03-15" in after.layout.annotations[0].text
+
+
+def test_names_that_differ_only_in_their_middle_are_drawn_whole():
+    names = [f"Unemployed, {which}looking for work at present" for which in ("", "not ")] + list("abcdefg")
+    result = result_of(study_of(names))
+    assert [name.replace("<br>", " ") for name in result.plot("gender").data[1].text] == names
+    across = result.plot("steps", "gender").layout.xaxis
+    assert across.ticktext == tuple("ABCDEFGHI")
+    assert f"A: {names[0]} B: {names[1]} C: a" in " ".join(across.title.text.replace("<br>", " ").split())
 
 
 def test_many_categories_show_the_largest_and_many_bands_show_all():
@@ -63,16 +103,11 @@ def test_plot_stacks_every_attribute_and_explains_what_it_cannot_draw():
         result_of(STUDY, period(STUDY, reports=0)).plot()
 
 
-@given(
-    st.text("<>&$b/ W漢a;", min_size=1, max_size=200).filter(str.strip), st.integers(8, 40), st.integers(1, 3)
-)
-def test_a_label_holds_no_markup_fits_its_lines_and_keeps_both_ends(name, width, lines):
-    parts = theme.label(name, width, lines).split("<br>")
-    assert len(parts) <= lines
+@given(st.text("<>&$b/ W漢a;", min_size=1, max_size=200).filter(str.strip), st.integers(8, 40))
+def test_a_label_holds_no_markup_fits_its_width_and_loses_no_letter(name, width):
+    parts = theme.label(name, width).split("<br>")
     assert not any(re.search("[<>$]", part) or len(unescape(part)) > width for part in parts)
-    start, _, end = "".join(map(unescape, parts)).replace(" ", "").partition("…")
-    assert name.replace(" ", "").startswith(start)
-    assert name.replace(" ", "").endswith(end)
+    assert "".join(map(unescape, parts)).replace(" ", "") == name.replace(" ", "")
 
 
 def test_awkward_names_stay_text_in_the_terminal_csv_notebook_and_report():
@@ -95,12 +130,11 @@ def test_the_report_names_no_other_file(tmp_path):
         result_of(STUDY).save_html(tmp_path / "absent" / "report.html")
 
 
-def test_the_method_paragraph_follows_the_study_and_the_query():
-    plain = method(result_of(STUDY, period(STUDY, independence_p=0.5)))
-    for words in ("1,000 reports", "ε = 2 to 4", "subset selection", "hold even if", "for no attribute"):
-        assert words in plain
-    rounds = {"every": "day", "start": "2027-03-01", "end": "2027-03-31", "per_device": 3}
-    study = study_of(mechanism="projection", rounds=rounds)
-    other = method(result_of(study, period(study, independence_p=0), assume_independent=True))
-    for words in ("random projection", "up to 3 rounds", "assume that", "rejected for steps, gender"):
-        assert words in other
+def test_the_report_of_a_large_study_is_bounded_and_says_what_it_leaves_out():
+    names = [f"{at:0>190}" for at in range(64)]
+    attributes = [{"name": f"a{at}", "categories": names, "required": True} for at in range(9)]
+    study = STUDY.changed(attributes=attributes, crosstabs=[["a0", f"a{at}"] for at in range(1, 9)])
+    page = result_of(study).to_html()
+    assert len(page.encode()) < 11e6
+    assert "To keep this page small, it leaves out" in page
+    assert "<h3>a8</h3>" in page

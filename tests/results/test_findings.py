@@ -23,7 +23,7 @@ def test_a_narrow_interval_from_a_handful_of_reports_is_still_thin():
 
 def test_many_small_categories_are_thin_sooner():
     study = make_study((1024, 2))
-    (finding,) = result_of(study, period(study, margin=0.005)).findings()
+    finding = result_of(study, period(study, margin=0.005)).findings()[0]
     assert (finding.kind, finding.attributes) == ("thin", ("a0",))
 
 

@@ -89,7 +89,7 @@ def test_every_outlet_takes_a_real_estimate(rows):
     )
     for outlet in (str(result), result._repr_html_(), result.to_html()):
         assert ("no reports here yet" in outlet) == (rows == 0)
-        assert ("too thin to read" in outlet) == (rows == 1)
+        assert ("data is too thin to read" in outlet) == (rows == 1)
 
 
 def test_a_bare_install_has_rows_text_and_notebooks_and_is_told_of_extras():

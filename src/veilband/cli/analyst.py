@@ -2,14 +2,41 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from veilband.cli.output import PATH, example, format_option, home_option, note, study_option
 from veilband.cli.plan import confidence_option, independent_option
-from veilband.cli.results import html_option, run_dashboard, show_result
+from veilband.cli.results import html_option, run_dashboard, show_comparison, show_result
+from veilband.text import listed, quoted
 
 _home_option = home_option("analyst", "your credentials")
+_start_option = click.option("--start", metavar="DATE", help="The first day, such as 2027-03-01.")
+_end_option = click.option("--end", metavar="DATE", help="The last day.")
+
+
+def _parse_among(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, list[str]]:
+    among: dict[str, list[str]] = {}
+    for pair in pairs:
+        name, sign, category = pair.partition("=")
+        if not sign:
+            raise click.BadParameter(
+                f"{quoted(pair)} cannot be read. Give GROUP=CATEGORY, such as arm=control."
+            )
+        among.setdefault(name.strip().casefold(), []).append(category)
+    return among
+
+
+_among_option = click.option(
+    "--among",
+    multiple=True,
+    metavar="GROUP=CATEGORY",
+    callback=_parse_among,
+    help="Only this category of a public group. Repeat for more.",
+)
 
 
 @click.group(epilog=example("veilband analyst join vb1_...", "veilband analyst query"))
@@ -24,7 +51,6 @@ def analyst() -> None:
 def join(invitation: str, home: Path | None, ca_file: Path | None) -> None:
     """Use an analyst's invitation. Give - to read it from standard input."""
     from veilband.analyst.analyst import Analyst
-    from veilband.text import quoted
 
     if invitation == "-":
         invitation = sys.stdin.buffer.read().decode(errors="replace")
@@ -35,7 +61,7 @@ def join(invitation: str, home: Path | None, ca_file: Path | None) -> None:
 @analyst.command(
     epilog=example(
         "veilband analyst query --html report.html",
-        "veilband analyst query --attribute steps --by week --format csv",
+        "veilband analyst query --attribute steps --among arm=control --by week --format csv",
         "veilband analyst query --crosstab steps,gender --start 2027-03-01 --end 2027-03-31",
     )
 )
@@ -45,8 +71,9 @@ def join(invitation: str, home: Path | None, ca_file: Path | None) -> None:
 @click.option(
     "--crosstab", "crosstabs", multiple=True, metavar="NAME,NAME", help="A cross-tab. Repeat for more."
 )
-@click.option("--start", metavar="DATE", help="The first day, such as 2027-03-01.")
-@click.option("--end", metavar="DATE", help="The last day.")
+@_among_option
+@_start_option
+@_end_option
 @click.option("--by", default="all", show_default=True, metavar="[all|round|week|month]", help="The periods.")
 @confidence_option
 @independent_option
@@ -57,6 +84,7 @@ def join(invitation: str, home: Path | None, ca_file: Path | None) -> None:
 def query(
     attributes: tuple[str, ...],
     crosstabs: tuple[str, ...],
+    among: dict[str, list[str]],
     start: str | None,
     end: str | None,
     by: str,
@@ -72,9 +100,79 @@ def query(
 
     asker = Analyst(home, study)
     result = asker.query(
-        attributes or None, crosstabs or None, start, end, by, confidence, assume_independent
+        attributes or None,
+        crosstabs or None,
+        start,
+        end,
+        by,
+        confidence,
+        assume_independent,
+        **({"among": among} if among else {}),
     )
     show_result(result, output_format, html_file)
+
+
+@analyst.command(
+    epilog=example(
+        "veilband analyst compare steps --between arm --at-least 8000",
+        "veilband analyst compare steps --between period --mean --among arm=coaching",
+        "veilband analyst compare health --between sex --category poor --category fair --format csv",
+    )
+)
+@click.argument("attribute")
+@click.option(
+    "--between",
+    required=True,
+    metavar="GROUP",
+    help="A public group, an attribute that shares a cross-tab with this one, or `period`.",
+)
+@click.option("--at-least", type=float, metavar="X", help="The share at this edge or above.")
+@click.option("--below", type=float, metavar="X", help="The share below this edge.")
+@click.option(
+    "--category", "categories", multiple=True, metavar="C", help="The share in a category. Repeat for more."
+)
+@click.option("--mean", is_flag=True, help="The mean. [default, if the attribute has one]")
+@click.option("--reference", metavar="NAME", help="What the others are held against. [default: the first]")
+@_among_option
+@_start_option
+@_end_option
+@click.option(
+    "--wave", metavar="N", help="The wave in which to compare groups. [default: the latest with estimates]"
+)
+@click.option(
+    "--by", default="round", show_default=True, metavar="[round|week|month]", help="The periods to compare."
+)
+@confidence_option
+@independent_option
+@format_option
+@_home_option
+@study_option
+def compare(
+    attribute: str,
+    at_least: float | None,
+    below: float | None,
+    categories: tuple[str, ...],
+    mean: bool,
+    output_format: str,
+    home: Path | None,
+    study: str | None,
+    **choices: Any,
+) -> None:
+    """Give each group's share or mean, with the differences and ratios and their intervals."""
+    if sum((at_least is not None, below is not None, bool(categories), mean)) > 1:
+        raise click.UsageError("Give only one of --at-least, --below, --category and --mean.")
+    from veilband.analyst import comparing
+    from veilband.analyst.analyst import Analyst
+    from veilband.results.compare import Measure
+
+    asker, measure = Analyst(home, study), Measure(attribute, at_least, below, categories or None)
+    outcome = asker.study.attributes[asker.study.position(attribute)]
+    if measure.kind == "mean" and not (mean or outcome.mean_range):
+        ways = f"--at-least or --below with one of {listed(outcome.edges)}, or " * bool(outcome.edges)
+        raise click.UsageError(
+            f"Say what to compare. Give {ways}--category with one of {listed(outcome.categories)}."
+        )
+    show_comparison(comparing.compare(asker, measure, **choices), output_format)
 
 
 @analyst.command(epilog=example("veilband analyst dashboard --port 8050"))

@@ -12,6 +12,7 @@ from veilband.errors import needs_extra
 
 if TYPE_CHECKING:
     from veilband.analyst.analyst import Analyst
+    from veilband.results.compare import Comparison
     from veilband.results.result import Result
 
 
@@ -43,9 +44,20 @@ def show_result(result: Result, output_format: str, html_file: Path | None = Non
             show("json", result.to_document(), (), ())
         else:
             click.echo(result.to_csv(), nl=False)
-        for finding in result.findings():
-            note(finding.text)
+        for remark in (*(finding.text for finding in result.findings()), *result.notes()):
+            note(remark)
     save_report(result, html_file)
+
+
+def show_comparison(comparison: Comparison, output_format: str) -> None:
+    from veilband.results.terminal import as_text
+
+    if output_format == "table":
+        click.echo(as_text(comparison.view))
+    else:
+        show(output_format, comparison.to_document(), comparison.rows, list(comparison.rows[0]))
+        for remark in comparison.view.remarks:
+            note(remark)
 
 
 def save_report(result: Result, html_file: Path | None) -> None:

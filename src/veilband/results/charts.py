@@ -1,33 +1,33 @@
-"""The charts of the dashboard, the report and `Result.plot`."""
+"""Charts of shares, comparisons and plans, and the parts that trends share with them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from itertools import accumulate
-from math import ceil, floor
+from math import ceil, log10
+from string import ascii_uppercase
 from typing import Any
 
 from veilband.results import theme
 from veilband.results.rows import Row
-from veilband.results.theme import Chart, axis, axis_title, chart, hover, label, share_axis
-from veilband.results.wording import interval, percent, plus_minus
-
-Trace = dict[str, Any]
+from veilband.results.theme import Chart, Trace, axis, axis_title, chart, hover, label, lines, share_axis
+from veilband.results.wording import interval, number, plus_minus
 
 _NAME_WIDTH = 22  # Characters that fit beside the numbers on a phone.
-# In pixels, which are also the units down the bar and trend charts.
+# In pixels, which are also the units down the stacked charts.
 _LINE_HEIGHT = 17
 _GAP = 11
 _BAR_HEIGHT = 13
-_STRIP_HEIGHT = 52
 
 _MOST_MARKERS = 20
-_MOST_NAMED_ROWS = 16
+_MOST_NAMED_ROWS = 24
+_MOST_NAME_LINES = 3
+_MOST_LETTERED_COLUMNS = 16
+_HEAT_MAP_LETTERS = 33  # across its cells, on a phone
 _MOST_NUMBERED_COLUMNS = 8
 
 
 def bars(rows: Sequence[Row]) -> Chart:
     """A bar and an interval for each category, under its name and numbers."""
-    names, tops = _stack(rows, _BAR_HEIGHT + 2)
+    names, tops = stack(_column(rows, "category"), _BAR_HEIGHT + 2)
     places = [top + _BAR_HEIGHT / 2 + 1 for top in tops]
     right = 1.02 * max(max(row["high"], row.get("truth", 0)) for row in rows)
     whiskers = {
@@ -40,9 +40,9 @@ def bars(rows: Sequence[Row]) -> Chart:
     }
     bar = {"type": "bar", "orientation": "h", "width": _BAR_HEIGHT, "marker": {"color": theme.BAR}}
     traces = [
-        bar | {"x": _column(rows, "estimate"), "y": places, "error_x": whiskers, **_hovers(rows)},
-        _words(names, 0, tops, "right"),
-        _words(list(map(_numbers, rows)), right, tops, "left"),
+        bar | {"x": _column(rows, "estimate"), "y": places, "error_x": whiskers, **hovers(rows)},
+        words(names, 0, tops, "right"),
+        words(list(map(numbers, rows)), right, tops, "left"),
     ]
     bottom = tops[-1] + _BAR_HEIGHT + 10
     if "truth" in rows[0]:
@@ -58,36 +58,10 @@ def bars(rows: Sequence[Row]) -> Chart:
 def profile(rows: Sequence[Row]) -> Chart:
     """Many ordered bands, as a line inside its intervals."""
     places = list(range(len(rows)))
-    traces = _band(places, rows, lambda share: share)
+    traces = band(places, rows, lambda share: share)
     if "truth" in rows[0]:
         traces.append(_truth_marks(places, _column(rows, "truth"), size=4))
     return chart(traces, 280, xaxis=_named_axis(_column(rows, "category"), 4, 12), yaxis=share_axis())
-
-
-def trend(series: Sequence[Sequence[Row]]) -> Chart:
-    """A strip for each category: its estimates over the periods, inside their intervals."""
-    days, latest = _column(series[0], "period"), [rows[-1] for rows in series]
-    names, tops = _stack(latest, _STRIP_HEIGHT + 6)
-    # The strips span the same number of whole points, so that their slopes compare.
-    floors = [floor(100 * min(_column(rows, "low"))) for rows in series]
-    span = max(ceil(100 * max(_column(rows, "high"))) - low for rows, low in zip(series, floors, strict=True))
-    traces: list[Trace] = []
-    ticks: dict[int, str] = {}
-    for rows, low, top in zip(series, (min(low, 100 - span) for low in floors), tops, strict=True):
-        traces += _band(days, rows, partial(_in_strip, top, low + span, span), "period")
-        ticks |= {top: f"{low + span}%", top + _STRIP_HEIGHT: f"{low}%"}
-    traces += [
-        _words(names, days[0], tops, "right"),
-        _words(list(map(_numbers, latest)), days[-1], tops, "left"),
-    ]
-    bottom = tops[-1] + _STRIP_HEIGHT + 8
-    return chart(
-        traces,
-        bottom + 44,
-        xaxis=_date_axis(days) | {"range": [days[0], days[-1]]},
-        yaxis=axis(range=[bottom, 0], showgrid=True, tickvals=list(ticks), ticktext=list(ticks.values())),
-        margin=theme.MARGIN | {"r": 18},
-    )
 
 
 def heat_map(rows: Sequence[Row], down: Sequence[str], across: Sequence[str], titles: Sequence[str]) -> Chart:
@@ -103,7 +77,7 @@ def heat_map(rows: Sequence[Row], down: Sequence[str], across: Sequence[str], ti
         "xgap": 0.5,
         "ygap": 0.5,
         "colorscale": theme.SHADES,
-        "hovertext": grid(_hovers(rows)["hovertext"]),
+        "hovertext": grid(hovers(rows)["hovertext"]),
         "hoverinfo": "text",
         "colorbar": {"tickformat": ".2~%", "thickness": 10, "outlinewidth": 0},
     }
@@ -111,26 +85,24 @@ def heat_map(rows: Sequence[Row], down: Sequence[str], across: Sequence[str], ti
         cells |= {"texttemplate": "%{z:.1%}", "showscale": False, "xgap": 3, "ygap": 3}
         # Only the lighter shades are used, so that the numbers can be read on all of them.
         cells |= {"zmax": 1.6 * max(_column(rows, "estimate")), "textfont": {"color": theme.INK}}
+    x, y = _across_axis(across, titles[1]), _named_axis(down, _MOST_NAMED_ROWS, 16)
+    row_height = (18 if len(down) <= _MOST_NAMED_ROWS else 4) + 14 * max(map(lines, y["ticktext"]))
+    below = 24 + 15 * max(map(lines, x["ticktext"])) + 16 * lines(x["title"]["text"])
     return chart(
         [cells],
-        90 + max(150, 34 * min(len(down), _MOST_NAMED_ROWS)),
-        xaxis=_named_axis(across, _MOST_NUMBERED_COLUMNS, 10) | {"title": axis_title(titles[1])},
-        yaxis=_named_axis(down, _MOST_NAMED_ROWS, 16)
-        | {"title": axis_title(titles[0]), "range": [len(down) - 0.5, -0.5]},
+        below + max(150, row_height * len(y["ticktext"])),
+        xaxis=x,
+        yaxis=y | {"title": axis_title(titles[0]), "range": [len(down) - 0.5, -0.5]},
+        margin=theme.MARGIN | {"b": below},
     )
-
-
-def participation(rows: Sequence[Row]) -> Chart:
-    """The reports of each period."""
-    days = _column(rows, "period")
-    return _counts(days, days, rows, _date_axis(days))
 
 
 def level_mix(rows: Sequence[Row]) -> Chart:
     """The reports at each privacy level."""
-    budgets = [f"{row['epsilon']:.3g}" for row in rows]
+    budgets, counts = [f"{row['epsilon']:.3g}" for row in rows], _column(rows, "reports")
     across = _named_axis(budgets, 8, 10) | {"title": axis_title("Personal budget ε")}
-    return _counts(list(range(len(rows))), [f"ε = {budget}" for budget in budgets], rows, across)
+    drawn = columns(list(range(len(rows))), [f"ε = {budget}" for budget in budgets], counts, "reports")
+    return chart([drawn], 280, xaxis=across, yaxis=count_axis(max(counts)), bargap=0.35)
 
 
 def sizing(margins: Mapping[int, float], chosen: int, target: float) -> Chart:
@@ -162,40 +134,88 @@ def sizing(margins: Mapping[int, float], chosen: int, target: float) -> Chart:
     )
 
 
-def _column(rows: Sequence[Row], key: str) -> list[Any]:
-    return [row[key] for row in rows]
+def forest(rows: Sequence[Row], null: float | None) -> Chart:
+    """A mark and an interval for each row's `category`. A line stands at `null`, which means no effect."""
+    names, tops = stack(_column(rows, "category"), _BAR_HEIGHT + 2)
+    places, bottom = [top + _BAR_HEIGHT / 2 + 1 for top in tops], tops[-1] + _BAR_HEIGHT + 10
+    known = [row[key] for row in rows for key in ("low", "estimate", "high") if row[key] is not None]
+    known += [] if null is None else [null]
+    # Ratios that lie far apart go on a log scale, where halving and doubling look alike.
+    logarithmic = null == 1 and 0 < 3 * min(known) < max(known)
+    least, most = (
+        log10(end) if logarithmic else end for end in (min(known, default=0), max(known, default=1))
+    )
+    limits = [least - (room := 0.06 * (most - least) or 1), most + room]
+    left, right = (10**end if logarithmic else end for end in (least - 0.99 * room, most + 0.99 * room))
+    ends = [
+        (left if row["low"] is None else row["low"], right if row["high"] is None else row["high"])
+        for row in rows
+    ]
+    line: Trace = {"type": "scatter", "mode": "lines", "hoverinfo": "skip"}
+    spans = {
+        "x": [x for pair in ends for x in (*pair, None)],
+        "y": [y for place in places for y in (place,) * 3],
+    }
+    marks: Trace = {"type": "scatter", "mode": "markers", "x": _column(rows, "estimate"), "y": places}
+    traces = [
+        line | spans | {"line": {"color": theme.INK, "width": 1.6}},
+        marks | {"marker": {"symbol": "square", "size": 10, "color": theme.ACCENT}} | hovers(rows),
+        words(names, left, tops, "right"),
+        words(list(map(numbers, rows)), right, tops, "left"),
+    ]
+    if null is not None:
+        # In pieces, so that it strikes through no words.
+        pieces = [y for top in tops for y in (top - 2, top + _BAR_HEIGHT + 10, None)]
+        traces.insert(
+            0, line | {"x": [null] * len(pieces), "y": pieces, "line": {"color": theme.TRUTH, "dash": "dot"}}
+        )
+    across = axis(
+        range=limits, nticks=5, showline=True, linecolor=theme.GRID, ticks="outside", tickcolor=theme.GRID
+    )
+    across |= {"tickformat": ".1~%" if rows[0]["figure"].startswith("share") else ",.4~r"}
+    if logarithmic:
+        ticks = {
+            1.0,
+            *(float(f"{10 ** (0.9 * end):.2g}") for end in (least, most) if abs(end) > (most - least) / 6),
+        }
+        across |= {"type": "log", "tickvals": sorted(ticks)}
+    return chart(traces, bottom + 34, xaxis=across, yaxis=axis(range=[bottom, 0], visible=False))
 
 
-def _hovers(rows: Sequence[Row], *keys: str) -> Trace:
-    def details(row: Row) -> list[str]:
-        truth = [f"truth {percent(row['truth'], row['high'])}"] if "truth" in row else []
-        return [*(theme.text(row[key]) for key in keys), _numbers(row), *truth]
+def hovers(rows: Sequence[Row], periods: Sequence[str] = ()) -> Trace:
+    def details(at: int, row: Row) -> list[str]:
+        truth = [f"truth {number(row, 'truth')}"] if "truth" in row else []
+        return [*periods[at : at + 1], numbers(row), *truth]
 
-    return {"hovertext": [hover(row["category"], *details(row)) for row in rows], "hoverinfo": "text"}
-
-
-def _stack(rows: Sequence[Row], height: int) -> tuple[list[str], list[int]]:
-    """Each row's name, and the pixel under that name at which its drawing of the given height begins."""
-    names = [label(row["category"], _NAME_WIDTH, 3) for row in rows]
-    bottoms = accumulate(_GAP + _LINE_HEIGHT * (1 + name.count("<br>")) + height for name in names)
-    return names, [bottom - height for bottom in bottoms]
+    texts = [hover(row["category"], *details(at, row)) for at, row in enumerate(rows)]
+    return {"hovertext": texts, "hoverinfo": "text"}
 
 
-def _words(texts: list[str], at: object, tops: Sequence[int], side: str) -> Trace:
+def stack(names: Sequence[str], height: int) -> tuple[list[str], list[int]]:
+    """Each name in its lines, and the pixel under it at which a drawing of the given height begins."""
+    wrapped = [label(name, _NAME_WIDTH) for name in names]
+    bottoms = accumulate(_GAP + _LINE_HEIGHT * lines(name) + height for name in wrapped)
+    return wrapped, [bottom - height for bottom in bottoms]
+
+
+def words(texts: list[str], at: object, tops: Sequence[int], side: str) -> Trace:
     above = {"x": [at] * len(tops), "y": [top - 2 for top in tops], "textposition": f"top {side}"}
-    return {"type": "scatter", "mode": "text", "text": texts, "hoverinfo": "skip", **above}
+    return {
+        "type": "scatter",
+        "mode": "text",
+        "text": texts,
+        "hoverinfo": "skip",
+        "cliponaxis": False,
+        **above,
+    }
 
 
-def _numbers(row: Row) -> str:
-    return f"<b>{percent(row['estimate'], row['high'])}</b> ({interval(row['low'], row['high'])})"
+def numbers(row: Row) -> str:
+    return f"<b>{number(row)}</b> ({interval(row)})"
 
 
-def _in_strip(top: int, ceiling: int, span: int, share: float) -> float:
-    return round(top + _STRIP_HEIGHT * (ceiling - 100 * share) / span, 1)
-
-
-def _band(
-    places: list[Any], rows: Sequence[Row], height: Callable[[float], float], *keys: str
+def band(
+    places: list[Any], rows: Sequence[Row], height: Callable[[float], float], periods: Sequence[str] = ()
 ) -> list[Trace]:
     """A line of estimates inside a ribbon of their intervals."""
     low, estimate, high = ([height(row[key]) for row in rows] for key in ("low", "estimate", "high"))
@@ -204,8 +224,22 @@ def _band(
     line |= {"line": {"color": theme.ACCENT, "width": 1.8}, "marker": {"size": 5}, "cliponaxis": False}
     return [
         ribbon | {"x": places + places[::-1], "y": high + low[::-1], "hoverinfo": "skip"},
-        line | {"x": places, "y": estimate, **_hovers(rows, *keys)},
+        line | {"x": places, "y": estimate, **hovers(rows, periods)},
     ]
+
+
+def columns(places: Sequence[object], names: Sequence[str], counts: Sequence[int], meaning: str) -> Trace:
+    texts = [hover(name, f"{meaning}: {count:,}") for name, count in zip(names, counts, strict=True)]
+    drawn = {"type": "bar", "name": meaning, "x": places, "y": counts, "marker": {"color": theme.BAR}}
+    return drawn | {"hovertext": texts, "hoverinfo": "text"}
+
+
+def count_axis(most: int) -> Trace:
+    return axis(showgrid=True, tickformat=",", nticks=min(6, most + 1), title=axis_title("Reports"))
+
+
+def _column(rows: Sequence[Row], key: str) -> list[Any]:
+    return [row[key] for row in rows]
 
 
 def _truth_marks(x: Sequence[float], y: Sequence[float], size: int) -> Trace:
@@ -214,21 +248,22 @@ def _truth_marks(x: Sequence[float], y: Sequence[float], size: int) -> Trace:
     return marks | {"hoverinfo": "skip", "cliponaxis": False}
 
 
-def _counts(places: Sequence[object], names: Sequence[str], rows: Sequence[Row], across: Trace) -> Chart:
-    counts = _column(rows, "reports")
-    hovers = [hover(name, f"reports: {count:,}") for name, count in zip(names, counts, strict=True)]
-    columns = {"type": "bar", "x": places, "y": counts, "marker": {"color": theme.BAR}}
-    up = axis(showgrid=True, tickformat=",", nticks=min(6, max(counts) + 1), title=axis_title("Reports"))
-    return chart(
-        [columns | {"hovertext": hovers, "hoverinfo": "text"}], 280, xaxis=across, yaxis=up, bargap=0.35
+def _named_axis(names: Sequence[str], most: int, width: int) -> Trace:
+    places = list(range(0, len(names), ceil(len(names) / most)))
+    return axis(
+        tickvals=places, ticktext=[label(names[place], width) for place in places], ticks="", tickangle=0
     )
 
 
-def _named_axis(names: Sequence[str], most: int, width: int) -> Trace:
-    places = list(range(0, len(names), -(-len(names) // most)))
-    return axis(tickvals=places, ticktext=[label(names[place], width, 2) for place in places], ticks="")
-
-
-def _date_axis(days: Sequence[str]) -> Trace:
-    # Ticks stand on the periods' own days: left to itself, Plotly would mark hours between near ones.
-    return axis(type="date", tickvals=days[:: -(-len(days) // 5)], tickformat="%-d %b\n%Y")
+def _across_axis(names: Sequence[str], title: str) -> Trace:
+    """A heat map's columns. Where their names would not fit a phone, they get letters and a key."""
+    width = _HEAT_MAP_LETTERS // len(names)
+    if all(len(word) <= width for name in names for word in name.split()) and all(
+        lines(label(name, width)) <= _MOST_NAME_LINES for name in names
+    ):
+        return _named_axis(names, len(names), width) | {"title": axis_title(title)}
+    if len(names) > _MOST_LETTERED_COLUMNS:
+        return _named_axis(names, 3, 12) | {"title": axis_title(title)}
+    letters = ascii_uppercase[: len(names)]
+    key = [f"{letter}:\N{NO-BREAK SPACE}{name}" for letter, name in zip(letters, names, strict=True)]
+    return _named_axis(letters, len(names), 2) | {"title": axis_title(title, *key)}

@@ -1,24 +1,28 @@
 """What a reader must know before trusting the numbers, in words. Every outlet shows these."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from veilband.results.wording import plus_minus, title
+from veilband.results.wording import among, plus_minus, title
 from veilband.stats.estimates import THIN_MARGIN, Distribution
 from veilband.text import listed
 
 LINK_FALSE_ALARMS = 0.01
 """The chance that a whole result names any link where there is none."""
 
-# Below this, an interval is narrow only where clipping at 0 or 1 has cut it short.
-_FEWEST_ANSWERS = 100
+FEWEST_ANSWERS = 100
+"""Below this, an interval is narrow only where clipping at 0 or 1 has cut it short."""
+
+THIN = "Too thin to read"
+
+_MOST_NAMED_GROUPS = 3
 
 Periods = Sequence[Sequence[Distribution]]
-"""The distributions of each period that has reports."""
+"""The distributions of each period, without those that no report describes."""
 
 
 class Finding(NamedTuple):
-    kind: Literal["empty", "thin", "linked"]
+    kind: Literal["empty", "implausible", "thin", "linked"]
     attributes: tuple[str, ...]
     """The attributes and cross-tabs that it is about."""
     text: str
@@ -30,7 +34,7 @@ def margin(distribution: Distribution) -> float:
 
 
 def is_thin(distribution: Distribution) -> bool:
-    return distribution.answers < _FEWEST_ANSWERS or _is_wide(distribution)
+    return distribution.answers < FEWEST_ANSWERS or _is_wide(distribution)
 
 
 def _is_wide(distribution: Distribution) -> bool:
@@ -52,51 +56,83 @@ def is_linked(distribution: Distribution, threshold: float) -> bool:
 def flags(distribution: Distribution, threshold: float) -> list[str]:
     """The findings on one distribution, short enough to stand beside its chart."""
     checks = {
-        "Too thin to read": is_thin(distribution),
+        THIN: is_thin(distribution),
         "Seems linked to the privacy level": is_linked(distribution, threshold),
     }
     return [words for words, holds in checks.items() if holds]
 
 
-def find(periods: Periods, assume_independent: bool) -> list[Finding]:
-    if not periods:
-        return [Finding("empty", (), "There are no reports here yet. Ask again once devices have reported.")]
-    return [*_thin(periods), *_linked(periods, assume_independent)]
+def empty(waiting: int) -> Finding:
+    if waiting:
+        return Finding("empty", (), "There are no estimates here yet: all the reports are still waiting.")
+    return Finding("empty", (), "There are no reports here yet. Ask again once devices have reported.")
 
 
-def _thin(periods: Periods) -> Iterator[Finding]:
+def undescribed(names: Sequence[str]) -> Iterator[Finding]:
+    if names:
+        reason = "Each report describes only some of the attributes. Wait for more reports."
+        yield Finding("empty", tuple(names), f"No report describes {listed(names)} yet. {reason}")
+
+
+def implausible(budgets: Sequence[str], names: Sequence[str]) -> Iterator[Finding]:
+    if budgets:
+        yield Finding(
+            "implausible",
+            tuple(names),
+            f"The reports at ε = {', '.join(budgets)} are implausible: honest devices could hardly have sent "
+            "them, so some devices may be faulty or dishonest. The intervals allow their senders any "
+            "values, and the estimates leave them out where other levels have reports. "
+            "Tell the study lead before you rely on this.",
+        )
+
+
+def thin(periods: Periods) -> Iterator[Finding]:
     by_period = [list(filter(is_thin, period)) for period in periods]
-    if thin := [distribution for period in by_period for distribution in period]:
-        names = tuple(dict.fromkeys(map(title, thin)))
+    if found := [distribution for period in by_period for distribution in period]:
         several = len(periods) > 1
         when = f" in {sum(map(bool, by_period))} of {len(periods)} periods with reports" if several else ""
         advice = "Pool more rounds, or wait for more reports." if several else "Wait for more reports."
-        reason = (
-            f"intervals reach {plus_minus(max(map(margin, thin)))}"
-            if any(map(_is_wide, thin))
-            else f"it rests on fewer than {_FEWEST_ANSWERS} reports"
-        )
-        yield Finding(
-            "thin",
-            names,
-            f"The data is too thin to read for {listed(names)}{when}: {reason}, so differences may be "
-            f"only noise. {advice}",
-        )
+        text = f"The data is too thin to read for {listed(_names(found))}{when}: {_why_thin(found)}. {advice}"
+        yield Finding("thin", _names(found), text)
 
 
-def _linked(periods: Periods, assume_independent: bool) -> Iterator[Finding]:
+def thin_within(groups: Iterable[Distribution]) -> Iterator[Finding]:
+    if found := list(filter(is_thin, groups)):
+        names = list(dict.fromkeys(f"{title(group)} among {among(group)}" for group in found))
+        more = len(names) - _MOST_NAMED_GROUPS
+        which = "; ".join(names[:_MOST_NAMED_GROUPS] + [f"and {more:,} more"] * (more > 0))
+        text = f"Some shares within groups are too thin to read ({which}): {_why_thin(found)}."
+        yield Finding("thin", _names(found), text)
+
+
+def linked(periods: Periods, assume_independent: bool, plausible: bool) -> Iterator[Finding]:
     threshold = link_threshold(periods)
-    linked = (each for period in periods for each in period if is_linked(each, threshold))
-    if names := tuple(dict.fromkeys(map(title, linked))):
-        meaning = (
-            "These estimates assume that there is no link, so they and their intervals may be wrong. "
-            "Ask again without assuming independence."
-            if assume_independent
-            else "The estimates and their intervals allow for this."
-        )
+    if names := _names(each for period in periods for each in period if is_linked(each, threshold)):
+        if assume_independent:
+            meaning = (
+                "These estimates assume that there is no link, so they and their intervals may be wrong. "
+                "Ask again without assuming independence."
+            )
+        elif plausible:
+            meaning = "The estimates and their intervals allow for this."
+        else:
+            meaning = "The implausible reports may be the cause."
         yield Finding(
             "linked",
             names,
             f"The choice of privacy level seems linked to {listed(names)}: people who chose more "
             f"privacy appear to differ from the others. {meaning}",
         )
+
+
+def _names(distributions: Iterable[Distribution]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(title, distributions)))
+
+
+def _why_thin(found: Sequence[Distribution]) -> str:
+    reason = (
+        f"intervals reach {plus_minus(max(map(margin, found)))}"
+        if any(map(_is_wide, found))
+        else f"it rests on fewer than {FEWEST_ANSWERS} reports"
+    )
+    return f"{reason}, so differences may be only noise"

@@ -1,70 +1,119 @@
-"""A paragraph on how a result was made, to be copied into a paper."""
+"""A paragraph on how a result was really made, to be copied into a paper."""
 
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
 from veilband.results.findings import LINK_FALSE_ALARMS
 from veilband.results.rows import ResultRows
-from veilband.results.wording import counted, intervals
-from veilband.study import Study
+from veilband.results.wording import counted, intervals, labels
+from veilband.stats.estimates import Adjustment
+from veilband.study.mechanisms import MECHANISMS
 
-_MECHANISMS = {
-    "subset": (
-        "Each report described one attribute or group of attributes, drawn independently of the data, and "
-        "was randomised by subset selection (Ye and Barg, 2018)."
-    ),
-    "projection": (
-        "Each report described one attribute, drawn independently of the data, as one coordinate of a random "
-        "projection of its unary encoding under randomised response (Bassily and Smith, 2015)."
-    ),
+_ADJUSTMENTS: dict[Adjustment, str] = {
+    "by-precision": "weighted by the privacy levels' precision",
+    "link-corrected": "corrected for as much of the levels' disagreement as stood out from the noise",
+    "smoothed": "smoothed across ordered bands",
+    "shrunk": "shrunk toward even shares as far as the noise warranted (single attributes only)",
 }
-_POINTS = (
-    "Point estimates combine the privacy levels by their precision{correction}. They are smoothed across "
-    "ordered bands, shrunk toward even shares as far as the noise warrants, and constrained to be "
-    "non-negative and to sum to one."
-)
-_CORRECTION = ", corrected for as much of the levels' disagreement as stands out from the noise"
-_ROBUST = "rest on the unbiased estimate, so they hold even if the choice of level depends on the values"
-_INDEPENDENT = "and the estimates assume that the choice of level does not depend on the values"
 
 
 def method(result: ResultRows) -> str:
-    study, answer = result.study, result.answer
-    correction, basis = ("", _INDEPENDENT) if answer.assume_independent else (_CORRECTION, _ROBUST)
-    sentences = (
-        f"Shares were estimated with Veilband {version('veilband')} from {counted(result.reports, 'report')} "
-        "under personalised local differential privacy.",
-        _budgets(study),
-        _MECHANISMS[study.mechanism],
-        f"A participant could report in up to {study.per_device} rounds, which multiplies the budget spent "
-        "by as much; intervals over pooled rounds are widened for such repeats."
-        if study.per_device > 1
-        else "",
-        _POINTS.format(correction=correction),
-        f"The {intervals(answer.confidence)}s {basis}.",
-        "Intervals are per category, with no correction for multiple comparisons. They cover privacy noise "
-        "and sampling error, and treat the participants as a random sample of the population.",
-        _independence(result),
-    )
-    return " ".join(filter(None, sentences))
-
-
-def _budgets(study: Study) -> str:
-    if len(study.levels) == 1:
-        return f"Values were randomised before being reported, with a budget of ε = {study.epsilon:g}."
+    """It is empty for a result without estimates."""
+    steps = (_data, _privacy, _estimates, _intervals, _checks)
     return (
-        f"Each participant chose one of {len(study.levels)} privacy levels, with budgets per report from "
-        f"ε = {float(study.budget(0)):.3g} to {study.epsilon:g}, and their values were randomised before "
-        "being reported."
+        " ".join(filter(None, (each for step in steps for each in step(result)))) if result.reported else ""
     )
 
 
-def _independence(result: ResultRows) -> str:
-    tests = [row for row in result.independence_rows() if row["p_value"] is not None]
-    if not tests:
-        return ""
-    linked = ", ".join(dict.fromkeys(row["attribute"] for row in tests if row["linked"]))
-    return (
-        "Independence of the chosen level and the values was tested at the "
-        f"{LINK_FALSE_ALARMS:.0%} level, with Bonferroni correction for {counted(len(tests), 'test')}, and "
-        f"was rejected for {linked or 'no attribute'}."
+def _data(result: ResultRows) -> Iterator[str]:
+    calendar, rounds = result.study.rounds, result.rounds
+    yield result.origin
+    among = f" among participants with {result.group}" if result.group else ""
+    yield (
+        f"Estimates were made with Veilband {version('veilband')} from "
+        f"{counted(result.reports - result.waiting, 'report')}{among}, under local differential privacy."
     )
+    if calendar and calendar.waves and rounds:
+        yield (
+            f"The reports describe {_series([calendar.label(number) for number in rounds])} from each "
+            f"participant's joining, in an enrolment period from {calendar.start} to {calendar.end}."
+        )
+    elif calendar and rounds:
+        first, last = result.days(rounds)
+        yield f"The reports describe {counted(len(rounds), calendar.every)} between {first} and {last}."
+    if result.waiting:
+        yield f"This leaves out {counted(result.waiting, 'stored report')} whose batch was not yet full."
+    if any(len(period.rounds) > 1 for period in result.reported):
+        yield "Pooled rounds were weighted by their numbers of reports."
+
+
+def _privacy(result: ResultRows) -> Iterator[str]:
+    study, used = result.study, [row for row in result.level_rows() if row["reports"]]
+    if len(used) == 1:
+        yield f"Values were randomised before being reported, all with ε = {used[0]['epsilon']:.3g}."
+    else:
+        budgets = _series([f"ε = {row['epsilon']:.3g} ({row['reports']:,})" for row in used])
+        yield (
+            "Values were randomised before being reported, each at its participant's own privacy level. The "
+            f"budgets used, with their numbers of reports, were {budgets}."
+        )
+    yield MECHANISMS[study.mechanism].method
+    if study.groups:
+        names = _series([group.title for group in study.groups])
+        yield f"Public groups ({names}) were known to the study, and were not randomised."
+    if study.per_device > 1:
+        yield f"A participant could report in up to {study.per_device} rounds, and spent the budget in each."
+
+
+def _estimates(result: ResultRows) -> Iterator[str]:
+    study, parts = result.study, [period.estimates for period in result.reported]
+    if any(each.shares for part in parts for each in (*part.attributes, *part.crosstabs)):
+        made = {each for part in parts for each in part.adjustments}
+        steps = [words for adjustment, words in _ADJUSTMENTS.items() if adjustment in made]
+        yield f"Shares were {_series([*steps, 'constrained to be non-negative and to sum to one'])}."
+        if "shrunk" not in made:
+            yield "No share was shrunk."
+        elif study.groups:
+            yield "Shares within public groups were not shrunk."
+    for name in dict.fromkeys(mean.attribute for part in parts for mean in part.means):
+        ends = " to ".join(f"{end:,.12g}" for end in study.attributes[study.position(name)].mean_range or ())
+        yield (
+            f"The mean of {labels(study, [name])} is of values clipped to the range {ends} "
+            "and rounded at random to a grid, among those with a value, and was not shrunk."
+        )
+
+
+def _intervals(result: ResultRows) -> Iterator[str]:
+    name = intervals(result.answer.confidence)
+    if sum(bool(row["reports"]) for row in result.level_rows()) > 1:
+        if result.answer.assume_independent:
+            yield "All figures assume that the choice of level does not depend on the values."
+        else:
+            yield f"The {name}s hold even if the choice of level depends on the values."
+    if any("bias-bounded" in period.estimates.adjustments for period in result.reported):
+        yield "They give a very noisy level less weight, and allow for the largest bias that could follow."
+    if result.study.per_device > 1 and any(len(period.rounds) > 1 for period in result.reported):
+        yield "Over pooled rounds they are widened for participants who reported more than once."
+    yield (
+        f"Each {name} stands alone, with no correction for multiple comparisons. It covers privacy noise "
+        "and sampling error, and treats the participants as a random sample of the population."
+    )
+
+
+def _checks(result: ResultRows) -> Iterator[str]:
+    if budgets := result.implausible_budgets:
+        yield (
+            f"Reports at ε = {_series(budgets)} were implausible for honest devices. The intervals allow "
+            "their senders any values, and the estimates leave them out where other levels had reports."
+        )
+    if tests := [row for row in result.independence_rows() if row["p_value"] is not None]:
+        linked = ", ".join(dict.fromkeys(row["attribute"] for row in tests if row["linked"]))
+        yield (
+            "Independence of the chosen level and the values was tested at the "
+            f"{LINK_FALSE_ALARMS:.0%} level, with Bonferroni correction for {counted(len(tests), 'test')}, "
+            f"and was rejected for {linked or 'no attribute'}."
+        )
+
+
+def _series(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -15,6 +15,7 @@ from veilband.results.terminal import as_text
 from veilband.results.views import overview
 from veilband.results.wording import counted
 from veilband.stats.answers import Asked, answer_of, period_of
+from veilband.stats.figures import Figure
 from veilband.stats.tally import Tally
 from veilband.text import as_csv, quoted, suggestion
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     import plotly.graph_objects
     import polars
 
-Part = Literal["estimates", "crosstabs", "within", "levels", "independence"]
+Part = Literal["estimates", "means", "crosstabs", "within", "levels", "independence"]
 
 
 class Result(ResultRows):
@@ -35,24 +36,62 @@ class Result(ResultRows):
         asked = Asked(confidence=confidence, assume_independent=assume_independent)
         return cls(answer_of(tally.plan, asked, [period_of(tally, asked)]))
 
-    def with_truth(self, truth: Sequence[Sequence[float]], caption: str = "") -> Result:
-        """The same result, with the true shares beside the estimates."""
-        return replace(self, truth=truth, caption=caption)
+    def with_truth(
+        self,
+        truth: Sequence[Sequence[float]],
+        caption: str = "",
+        origin: str = "",
+        means: Mapping[str, float] | None = None,
+    ) -> Result:
+        """The same result, with the true shares and means beside the estimates."""
+        return replace(self, truth=truth, caption=caption, origin=origin, true_means=means or {})
+
+    def share(
+        self,
+        attribute: str,
+        *,
+        at_least: float | None = None,
+        below: float | None = None,
+        categories: object = None,
+        among: Mapping[str, object] | None = None,
+        period: object = None,
+    ) -> Figure:
+        """The share at or past an edge, below it, or in some categories, among those with a value.
+
+        `among` names public groups, or categories of an attribute that shares a cross-tab with this one.
+        `period` picks one of several. Figures can be added, subtracted, divided and scaled.
+        """
+        return self.figures.share(
+            attribute, at_least=at_least, below=below, categories=categories, among=among, period=period
+        )
+
+    def mean(
+        self, attribute: str, *, among: Mapping[str, object] | None = None, period: object = None
+    ) -> Figure:
+        """The mean of an attribute's values, each clipped to its `mean_range`. The rest is as for `share`."""
+        return self.figures.mean(attribute, among=among, period=period)
 
     def to_document(self) -> dict[str, object]:
         """Everything, as JSON values."""
         return {
             "study": self.study.name,
             "reports": self.reports,
+            "waiting": self.waiting,
+            "among": self.among,
             **{part: rows(self) for part, rows in _PARTS.items()},
             "confidence": self.answer.confidence,
             "assume_independent": self.answer.assume_independent,
             "findings": [finding._asdict() for finding in self.findings()],
+            "notes": self.notes(),
         } | ({"caption": self.caption} if self.caption else {})
 
     def to_csv(self) -> str:
-        """The rows, then any cross-tabs that were named. No cell can run as a spreadsheet formula."""
-        return as_csv(self.shown_rows(), self._columns)
+        """The rows of the terminal's tables, period by period. No cell can run as a spreadsheet formula."""
+        order = {period.label: at for at, period in enumerate(self.answer.periods)}
+        rows = [row for card in overview(self).cards for table in card.tables[:1] for row in table.rows]
+        columns = ["attribute", "category", "estimate", "low", "high", "unbiased"]
+        columns += ["truth"] * bool(len(self.truth)) + list(self.period_keys(self.answer.periods[0]))
+        return as_csv(sorted(rows, key=lambda row: order.get(row.get("period", ""), 0)), columns)
 
     def to_pandas(self, part: Part = "estimates") -> pandas.DataFrame:
         """The rows as a pandas table, or those of another part of the result."""
@@ -100,12 +139,6 @@ class Result(ResultRows):
             for row in _PARTS[part](self)
         ]
 
-    @property
-    def _columns(self) -> list[str]:
-        truth = ["truth"] if len(self.truth) else []
-        period = ["period", "reports"] if self.query else []
-        return ["attribute", "category", "estimate", "low", "high", "unbiased", *truth, *period]
-
     def _repr_html_(self) -> str:
         return as_html(overview(self))
 
@@ -118,6 +151,7 @@ class Result(ResultRows):
 
 _PARTS = {
     "estimates": Result.rows,
+    "means": Result.mean_rows,
     "crosstabs": Result.crosstab_rows,
     "within": Result.within_rows,
     "levels": Result.level_rows,

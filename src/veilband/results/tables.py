@@ -1,48 +1,66 @@
-"""Rows of a result as the cells that people read, in the terminal, a notebook or a page."""
+"""Tables: rows of plain values, with the cells that people read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-from veilband.results.rows import ResultRows, Row
-from veilband.results.wording import interval, intervals, percent
+from veilband.results.rows import Row
+from veilband.results.wording import interval, intervals, number
 
 
 class Column(NamedTuple):
     heading: str
     word: Callable[[Row], str]
-    numeric: bool = True
 
 
-class Table(NamedTuple):
-    title: str
+class Section(NamedTuple):
+    heading: str
+    """What its rows share, such as a period or a group. As a column it would crowd a phone."""
     rows: Sequence[Row]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
     columns: Sequence[Column]
+    """The first names the row, and the others hold numbers."""
+    parts: Sequence[Section]
     open: bool = False
     """Whether a page shows it without being asked."""
+    captioned: bool = False
+    """Whether it stands alone, to be copied into a paper."""
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [row for section in self.parts for row in section.rows]
+
+    def cells(self, row: Row) -> list[str]:
+        return [column.word(row) for column in self.columns]
+
+    def sections(self, most_rows: int | None = None) -> Iterator[Section]:
+        """The sections that have rows, cut off after so many rows in all."""
+        left = len(self.rows) if most_rows is None else most_rows
+        for heading, rows in self.parts:
+            if rows and left > 0:
+                yield Section(heading, rows[:left])
+            left -= len(rows)
 
 
 def name_column(key: str) -> Column:
-    return Column(key, lambda row: row[key], numeric=False)
+    return Column(key, lambda row: row[key])
 
 
 def count_column(key: str) -> Column:
-    return Column(key, lambda row: f"{row[key]:,}")
+    return Column(key, lambda row: "" if row[key] is None else f"{row[key]:,}")
 
 
-def share_table(result: ResultRows, title: str, rows: Sequence[Row], *names: str) -> Table:
-    columns = [
-        *map(name_column, names),
-        Column("estimate", lambda row: percent(row["estimate"], row["high"])),
-        Column(intervals(result.answer.confidence), lambda row: interval(row["low"], row["high"])),
-    ]
-    if any("truth" in row for row in rows):
-        columns.append(Column("truth", lambda row: percent(row["truth"], row["high"])))
-    if result.query and len(result.answer.periods) > 1:
-        columns = [name_column("period"), *columns, count_column("reports")]
-    return Table(title, rows, columns)
+def estimate_columns(confidence: float) -> list[Column]:
+    return [Column("estimate", number), Column(intervals(confidence), interval)]
 
 
-def coverage(rows: Sequence[Row]) -> str:
-    """A sentence on how often the intervals hold the truth, where it is known."""
-    held = [row["low"] <= row["truth"] <= row["high"] for row in rows if "truth" in row]
-    return f"The intervals hold the truth in {sum(held):,} of {len(held):,} categories." if held else ""
+def share_table(title: str, sections: Sequence[Section], confidence: float) -> Table:
+    columns = [name_column("category"), *estimate_columns(confidence)]
+    if any("truth" in row for section in sections for row in section.rows):
+        columns.append(Column("truth", lambda row: number(row, "truth") if "truth" in row else ""))
+    return Table(title, columns, sections)

@@ -1,7 +1,7 @@
 """A view as plain text, with bars."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from rich.cells import cell_len
 
@@ -16,34 +16,42 @@ _KEY = "Bars: █ up to the interval, ▒ up to the estimate, ░ the rest of th
 
 
 def as_text(view: View) -> str:
-    """The summary, the tables and then the findings."""
-    tables = ["\n".join(_lines(view.cards)), "\n".join([_KEY, *view.notes])] if view.cards else []
-    return printable("\n\n".join([view.summary, *tables, *(finding.text for finding in view.findings)]))
+    """The summary, each card's first table, and then the remarks."""
+    cards = [card for card in view.cards if card.tables]
+    tables = ["\n".join(_lines(headings, list(alike))) for headings, alike in groupby(cards, _headings)]
+    key = [_KEY] * any(_has_bar(row) for card in cards for row in card.tables[0].rows)
+    return printable("\n\n".join([view.summary, *tables, *key, *view.remarks]))
 
 
-def _lines(cards: Sequence[Card]) -> Iterator[str]:
-    """Each card's first table, under one line of headings."""
-    columns = cards[0].tables[0].columns
-    widths = Counter({column: len(column.heading) for column in columns})
-    for column in columns:
-        cells = (cell_len(column.word(row)) for card in cards for row in card.tables[0].rows)
-        widths[column] = min(max(widths[column], *cells), _WIDEST_ALIGNED_NAME)
+def _headings(card: Card) -> list[str]:
+    return ["", *(column.heading for column in card.tables[0].columns[1:])]
 
-    def line(cells: Sequence[str], bar: str = "") -> str:
-        text = ""
-        for column, cell in zip(columns, cells, strict=True):
-            gap = widths[column] - cell_len(cell)
-            # A name is never cut: after one that is too long to align, the row goes on in the next line.
-            rest = " " * gap if gap >= 0 else "\n" + " " * (cell_len(text) + 2 + widths[column])
-            text += f"  {rest}{cell}" if column.numeric else f"  {cell}{rest}"
-        return f"{text}  {bar}".rstrip()
 
-    yield line([column.heading * column.numeric for column in columns])
+def _lines(headings: Sequence[str], cards: Sequence[Card]) -> Iterator[str]:
+    """Tables with the same columns, aligned under one line of headings."""
+    cells = [headings, *(card.tables[0].cells(row) for card in cards for row in card.tables[0].rows)]
+    name_width, *widths = (max(map(cell_len, column)) for column in zip(*cells, strict=True))
+    name_width = min(name_width, _WIDEST_ALIGNED_NAME)
+
+    def line(name: str, *numbers: str, bar: str = "") -> str:
+        # A name is never cut: one that is too long to align gets a line of its own.
+        gap = name_width - cell_len(name)
+        padded = name + " " * gap if gap >= 0 else f"{name}\n  {' ' * name_width}"
+        return "  ".join(["", padded, *map(str.rjust, numbers, widths), bar]).rstrip()
+
+    yield line(*headings)
     for card in cards:
-        yield card.title
-        rows = card.tables[0].rows
-        longest = max(row["high"] for row in rows)
-        yield from (line([column.word(row) for column in columns], _bar(row, longest)) for row in rows)
+        table = card.tables[0]
+        longest = max((row["high"] for row in table.rows if _has_bar(row)), default=1)
+        for heading, rows in table.sections():
+            yield " · ".join(filter(None, (card.title, heading)))
+            yield from (
+                line(*table.cells(row), bar=_bar(row, longest) if _has_bar(row) else "") for row in rows
+            )
+
+
+def _has_bar(row: Row) -> bool:
+    return "figure" not in row
 
 
 def _bar(row: Row, longest: float) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
+Trace = dict[str, Any]
 Chart = dict[str, Any]
 """A Plotly figure as plain JSON values, which are far quicker to build than Plotly's own objects."""
 
@@ -30,23 +31,22 @@ def text(words: str) -> str:
     return escape(words, quote=False).replace("$", "&#36;")
 
 
-def label(name: str, width: int, lines: int = 1) -> str:
-    """A name in a small space. It loses its middle, as long names often differ only at their ends."""
-    # Capitals and East Asian letters are wider than the small letters that `width` counts.
+def label(name: str, width: int) -> str:
+    """A name in lines of about so many small letters. It is never cut, as two names may differ anywhere."""
+    # Capitals and East Asian letters are wider.
     width = round(width * len(name) / (cell_len(name) + 0.7 * sum(map(str.isupper, name)) or 1))
-    parts = textwrap.wrap(name, width) if len(name) > width else [name]
-    if len(parts) > lines:
-        start = name[: width // 2] if lines == 1 else ""
-        end = textwrap.wrap(name[::-1], width - len(start) - 1)[0][::-1]
-        parts[lines - 1 :] = [f"{start}…{end}"]
-    return "<br>".join(map(text, parts))
+    return "<br>".join(map(text, textwrap.wrap(name, width) if len(name) > width else [name]))
+
+
+def lines(wrapped: str) -> int:
+    return 1 + wrapped.count("<br>")
 
 
 def hover(name: str, *details: str) -> str:
-    return "<br>".join([f"<b>{label(name, _HOVER_WIDTH, 6)}</b>", *details])
+    return "<br>".join([f"<b>{label(name, _HOVER_WIDTH)}</b>", *details])
 
 
-def axis(**settings: object) -> dict[str, object]:
+def axis(**settings: object) -> Trace:
     """A quiet axis. It does not zoom, so that a finger on a chart scrolls the page."""
     quiet = {"fixedrange": True, "zeroline": False, "showgrid": False, "automargin": True, "gridcolor": GRID}
     return quiet | {"tickfont": {"color": MUTED, "size": 11}, "ticklabelstandoff": 4} | settings
@@ -56,11 +56,12 @@ def share_axis(**settings: object) -> dict[str, object]:
     return axis(**{"tickformat": ".2~%", "showgrid": True, "nticks": 6, "rangemode": "tozero"} | settings)
 
 
-def axis_title(words: str) -> dict[str, object]:
-    return {"text": label(words, 40), "font": {"color": MUTED, "size": 12}, "standoff": 8}
+def axis_title(*paragraphs: str) -> Trace:
+    words = "<br>".join(label(each, 36) for each in paragraphs)
+    return {"text": words, "font": {"color": MUTED, "size": 12}, "standoff": 8}
 
 
-def chart(traces: list[dict[str, Any]], height: int, **layout: object) -> Chart:
+def chart(traces: list[Trace], height: int, **layout: object) -> Chart:
     plain = {
         "height": height,
         "font": {"family": _FONT, "size": 13, "color": INK},

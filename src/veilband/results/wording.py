@@ -1,12 +1,30 @@
 """Numbers and names as every outlet words them."""
 
-from veilband.stats.estimates import Distribution, Period
+from collections.abc import Iterable, Mapping
+from math import floor, log10
+from typing import Any
+
+from veilband.stats.estimates import Distribution
+from veilband.study import Study
 
 JOIN = " × "
+
+_MOST_DECIMALS = 6
 
 
 def title(distribution: Distribution) -> str:
     return JOIN.join(distribution.attributes)
+
+
+def labels(study: Study, names: Iterable[str]) -> str:
+    """Attributes as the study words them for people."""
+    attributes = (study.attributes[study.position(name)] for name in names)
+    return JOIN.join(
+        each.title
+        if each.unit.casefold() in each.title.casefold().split() or not each.unit
+        else f"{each.title} ({each.unit})"
+        for each in attributes
+    )
 
 
 def among(group: Distribution) -> str:
@@ -15,9 +33,9 @@ def among(group: Distribution) -> str:
     return ", ".join(conditions + ["those with a value"] * group.with_value)
 
 
-def dates(first: Period, last: Period) -> str:
-    """The days from one period to another, or nothing in a study without rounds."""
-    return " to ".join(day for day in dict.fromkeys((first.first_day, last.last_day)) if day)
+def span(first: str | None, last: str | None) -> str:
+    """From one day or wave to another, or nothing in a study without rounds."""
+    return " to ".join(end for end in dict.fromkeys((first, last)) if end)
 
 
 def percent(share: float, high: float | None = None) -> str:
@@ -29,17 +47,53 @@ def plus_minus(margin: float) -> str:
     return f"±{_hundredths(margin, margin)} points"
 
 
-def interval(low: float, high: float) -> str:
-    return f"{_hundredths(low, high)}–{_hundredths(high, high)}"
+def number(row: Mapping[str, Any], key: str = "estimate") -> str:
+    """A row's estimate or truth, as suits its kind of `figure`. Without that key it is a share."""
+    sign = {"share": "%", "share difference": " points"}.get(row.get("figure", "share"), "")
+    return "undefined" if row[key] is None else _digits(row, row[key]) + sign
+
+
+def interval(row: Mapping[str, Any]) -> str:
+    if row["low"] is None and row["high"] is None:
+        return "unbounded"
+    low, high = (
+        end if row[key] is None else _digits(row, row[key]) for key, end in (("low", "−∞"), ("high", "∞"))
+    )
+    return f"{low}–{high}" if low[0].isdigit() and high[0].isdigit() else f"{low} to {high}"
+
+
+def with_interval(row: Mapping[str, Any]) -> str:
+    return f"{number(row)} ({interval(row)})"
 
 
 def intervals(confidence: float) -> str:
     return f"{100 * confidence:g}% interval"
 
 
+def p_value(chance: float) -> str:
+    return "< 0.001" if chance < 0.001 else f"{chance:.{3 if chance < 0.1 else 2}f}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def stored(reports: int, waiting: int) -> str:
+    return counted(reports, "report") + (f" ({waiting:,} waiting)" if waiting else "")
+
+
+def _digits(row: Mapping[str, Any], value: float) -> str:
+    figure, low, high = row.get("figure", "share"), row["low"], row["high"]
+    if figure == "share":
+        return _hundredths(value, high or 1)
+    if figure == "share difference":
+        value, decimals = 100 * value, 1
+    elif figure == "ratio" or low is None or high is None or high <= low:
+        decimals = 2
+    else:  # as many as give the margin two digits
+        decimals = min(max(1 - floor(log10((high - low) / 2)), 0), _MOST_DECIMALS)
+    return f"{value:{'+' * figure.endswith('difference')}z,.{decimals}f}".replace("-", "−")
+
+
 def _hundredths(share: float, size: float) -> str:
-    return f"{100 * share:.{2 if 0 < size < 0.01 else 1}f}"
+    return f"{100 * share:z.{2 if 0 < size < 0.01 else 1}f}".replace("-", "−")

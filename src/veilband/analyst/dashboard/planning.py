@@ -1,6 +1,6 @@
 """The planning panel: participants, ε and the mix of levels against the margin."""
 
-from functools import lru_cache, partial
+from functools import partial
 
 from veilband.analyst.analyst import Analyst
 from veilband.analyst.dashboard.form import Form
@@ -8,13 +8,12 @@ from veilband.errors import DataError
 from veilband.results import charts
 from veilband.results.cards import Card
 from veilband.results.rows import Row
-from veilband.results.tables import Column, Table, name_column
+from veilband.results.tables import Column, Section, Table, name_column
 from veilband.results.views import View
-from veilband.results.wording import JOIN, plus_minus
+from veilband.results.wording import counted, labels, percent, plus_minus
 from veilband.stats.planner import plan_for
-from veilband.stats.sizing import margins, participants_needed
+from veilband.stats.sizing import Margin, level_mix, margins, participants_needed
 from veilband.study import limits
-from veilband.text import as_csv
 
 MIXES = {
     "even": "Even",
@@ -27,56 +26,70 @@ MIXES = {
 # The curve runs from a tenth of the participants to ten times as many.
 _CURVE = [10 ** (step / 6) for step in range(-6, 7)]
 
-_plan_for = lru_cache(maxsize=8)(plan_for)
-
 
 def planning(analyst: Analyst, form: Form) -> View:
-    participants = round(form.number("participants", "the participants", 1, limits.EXPECTED_USERS))
+    participants = round(
+        form.number("participants", "the participants", 1, limits.EXPECTED_USERS, whole=True)
+    )
     epsilon = form.number("epsilon", "the budget ε", *limits.EPSILON)
     target = form.number("target", "the target margin", 0.01, 49) / 100
-    study, mix = analyst.study, _mix(analyst, form)
-    plan = analyst.plan if epsilon == study.epsilon else _plan_for(study.changed(epsilon=epsilon))
-    chosen = set(form.attributes)
+    study, mix = analyst.study, level_mix(analyst.study, _mix(analyst, form)).tolist()
+    plan = analyst.plan if epsilon == study.epsilon else plan_for(study.changed(epsilon=epsilon))
+    # Groups are taken to be of equal size, so a filter keeps one in so many participants.
+    parts = study.strata // len(study.strata_among(form.among))
+    chosen, goal = set(form.attributes), f"±{100 * target:g} points"
 
-    def widest(size: int) -> float:
-        return max(each.overall for each in margins(plan, size, mix) if chosen.issuperset(each.attributes))
+    def widths(size: int) -> list[Margin]:
+        return [
+            each for each in margins(plan, max(size // parts, 1), mix) if chosen.intersection(each.attributes)
+        ]
 
+    needs = {need.attributes: need for need in participants_needed(plan, target, mix)}
     rows: list[Row] = [
         {
-            "attribute": JOIN.join(margin.attributes),
-            "margin": margin.overall,
-            "participants_needed": need.overall,
-            "margin_per_round": margin.per_round,
+            "attribute": labels(study, width.attributes),
+            "margin": width.overall,
+            "participants_needed": (need := needs[width.attributes]).overall and parts * need.overall,
+            "margin_per_round": width.per_round,
+            "participants_needed_per_round": need.per_round and parts * need.per_round,
         }
-        for margin, need in zip(
-            margins(plan, participants, mix), participants_needed(plan, target, mix), strict=True
-        )
-        if chosen.issuperset(margin.attributes)
+        for width in widths(participants)
     ]
-    sizes = {round(participants * factor) for factor in _CURVE}
-    curve = {size: widest(size) for size in sizes if 1 <= size <= limits.EXPECTED_USERS}
-    needs = [row["participants_needed"] for row in rows]
-    needed = f"Participants for {plus_minus(target)}"
-    columns = [name_column("attribute"), Column("margin", lambda row: plus_minus(row["margin"]))]
-    if study.rounds:
-        columns.append(Column("margin in one round", lambda row: plus_minus(row["margin_per_round"])))
-    columns.append(Column("participants needed", lambda row: _people(row["participants_needed"])))
-    card = Card(
-        "Margin against participants",
-        "Half the widest 95% interval to expect, over the ticked attributes and their cross-tabs.",
-        partial(charts.sizing, curve, participants, target),
-        [Table("By attribute", rows, columns, open=True)],
+    cards, headlines = [], {}
+    if rows:
+        sizes = {round(participants * factor) for factor in _CURVE}
+        curve = {
+            size: max(each.overall for each in widths(size))
+            for size in sizes
+            if 1 <= size <= limits.EXPECTED_USERS
+        }
+        note = "Half the widest 95% interval to expect, over the ticked attributes and their cross-tabs."
+        chart = partial(charts.sizing, curve, participants, target)
+        tables = [_table("By attribute" if study.round_count == 1 else "All rounds pooled", rows, "", goal)]
+        headlines[f"Margin with {participants:,}"] = plus_minus(curve[participants])
+        headlines[f"Participants for {goal}"] = _most(rows, "participants_needed")
+        if study.round_count > 1:
+            tables.append(_table("In one round", rows, "_per_round", goal))
+            headlines[f"For {goal} in one round"] = _most(rows, "participants_needed_per_round")
+        cards.append(Card("Margin against participants", note, chart, tables, wide=True))
+    levels = ", ".join(
+        f"{percent(share)} at weight {level}" for level, share in zip(study.levels, mix, strict=True) if share
     )
-    headlines = {
-        f"Margin with {participants:,}": plus_minus(curve[participants]),
-        needed: _people(None if None in needs else max(needs)),
-    }
-    return View([card], headlines=headlines, csv=lambda: as_csv(rows, list(rows[0])))
+    among = "".join(f" · among {name} = {category}" for name, category in form.among.items())
+    summary = f"{counted(participants, 'participant')} · ε = {epsilon:g} · {levels} · target {goal}{among}"
+    notes = ["These figures are for even shares and groups of equal size, with everyone reporting."]
+    return View(summary, cards, notes=notes, headlines=headlines)
+
+
+def _table(title: str, rows: list[Row], suffix: str, goal: str) -> Table:
+    margin = Column("margin", lambda row: plus_minus(row[f"margin{suffix}"]))
+    needed = Column(f"participants for {goal}", lambda row: _most([row], f"participants_needed{suffix}"))
+    return Table(title, [name_column("attribute"), margin, needed], [Section("", rows)], open=True)
 
 
 def _mix(analyst: Analyst, form: Form) -> list[float] | None:
     levels = range(len(analyst.study.levels))
-    match form.choice("mix", list(MIXES)):
+    match form.choice("mix", MIXES):
         case "observed":
             counts = [row["reports"] for row in analyst.query(()).level_rows()]
             if not any(counts):
@@ -91,5 +104,6 @@ def _mix(analyst: Analyst, form: Form) -> list[float] | None:
     return None
 
 
-def _people(count: int | None) -> str:
-    return "out of reach" if count is None else f"{count:,}"
+def _most(rows: list[Row], key: str) -> str:
+    counts = [row[key] for row in rows]
+    return "out of reach" if None in counts else f"{max(counts):,}"

@@ -9,7 +9,7 @@ from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,7 +18,6 @@ from veilband.analyst.dashboard import planning, views
 from veilband.analyst.dashboard.form import Form
 from veilband.errors import VeilbandError
 from veilband.results import pages
-from veilband.results.views import View
 
 _LOOPBACK = "127.0.0.1"
 _POLICY = pages.content_policy("'self'", "'self'") + "; connect-src 'self'; frame-ancestors 'none'"
@@ -32,6 +31,7 @@ _HEADERS = {
 }
 _VIEWS = {
     "shares": ("Shares", views.shares),
+    "compare": ("Compare", views.compare),
     "trends": ("Trends", views.trends),
     "crosstabs": ("Cross-tabs", views.crosstabs),
     "participation": ("Participation", views.participation),
@@ -58,35 +58,34 @@ def serve(analyst: Analyst, port: int, caption: str, announce: Callable[[str], N
 
 def _application(analyst: Analyst, token: str, caption: str) -> Starlette:
     templates = pages.templates(__package__)
-    front = templates.get_template("dashboard.html").render(
-        study=analyst.study,
-        caption=caption,
-        tabs={name: heading for name, (heading, _) in _VIEWS.items()},
-        groupings=views.groupings(analyst.study),
-        mixes=planning.MIXES,
-    )
     style = pages.stylesheet() + pages.web_file(__package__, "dashboard.css")
     script = pages.chart_script() + pages.web_file(__package__, "dashboard.js")
 
-    def view_of(request: Request) -> View:
-        form = Form(request.query_params, analyst.study)
-        _, build = _VIEWS[form.choice("view", list(_VIEWS))]
-        return build(analyst, form)
+    def front(request: Request) -> Response:
+        page = templates.get_template("dashboard.html").render(
+            study=analyst.study,
+            caption=caption,
+            tabs={name: heading for name, (heading, _) in _VIEWS.items()},
+            groupings=views.groupings(analyst.study),
+            comparable=views.comparable(analyst.study),
+            measures=views.measures,
+            mixes=planning.MIXES,
+        )
+        return HTMLResponse(page)
 
     def show(request: Request) -> Response:
-        return HTMLResponse(templates.get_template("view.html").render(view=view_of(request)))
-
-    def download(request: Request) -> Response:
-        # Without the byte order mark, Excel misreads every letter outside ASCII.
-        content = view_of(request).csv().encode("utf-8-sig")
-        return Response(content, media_type="text/csv", headers={"Content-Disposition": "attachment"})
+        form = Form(request.query_params, analyst.study)
+        _, build = _VIEWS[form.choice("view", _VIEWS)]
+        view = build(analyst, form)
+        return JSONResponse(
+            {"html": templates.get_template("view.html").render(view=view), "csv": view.to_csv()}
+        )
 
     routes = [
-        Route("/", HTMLResponse(front), methods=["GET"]),
+        Route("/", front),
         Route("/page.css", Response(style, media_type="text/css"), methods=["GET"]),
         Route("/page.js", Response(script, media_type="text/javascript"), methods=["GET"]),
         Route("/view", show),
-        Route("/view.csv", download),
     ]
     return Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers={VeilbandError: _refusal})
 

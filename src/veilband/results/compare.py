@@ -1,0 +1,275 @@
+"""One outcome compared between groups or periods: each one's figure, with differences and ratios."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import isfinite
+
+from veilband.errors import DataError
+from veilband.results import charts, findings
+from veilband.results.cards import Card
+from veilband.results.findings import Finding
+from veilband.results.rows import ResultRows, Row
+from veilband.results.tables import Column, Section, Table, count_column, estimate_columns
+from veilband.results.views import View
+from veilband.results.wording import interval, intervals, labels, number, p_value
+from veilband.stats.estimates import THIN_MARGIN, Period
+from veilband.stats.figures import Figure
+from veilband.study import Study
+from veilband.study.attribute import Attribute, match_key
+from veilband.text import listed, quoted, suggestion
+
+PERIOD = "period"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """What is compared: the share at or past an edge, below it or in some categories, or else the mean."""
+
+    attribute: str
+    at_least: float | None = None
+    below: float | None = None
+    categories: Sequence[str] | None = None
+
+    @property
+    def kind(self) -> str:
+        return "mean" if (self.at_least, self.below, self.categories) == (None, None, None) else "share"
+
+    def of(self, result: ResultRows, among: Mapping[str, str], period: Period) -> Figure:
+        if self.kind == "mean":
+            return result.figures.mean(self.attribute, among=among, period=period)
+        return result.figures.share(
+            self.attribute,
+            at_least=self.at_least,
+            below=self.below,
+            categories=self.categories,
+            among=among,
+            period=period,
+        )
+
+    def words(self, study: Study) -> str:
+        name = labels(study, [self.attribute])
+        if self.at_least is not None:
+            return f"share with {name} of {self.at_least:,.12g} or more"
+        if self.below is not None:
+            return f"share with {name} below {self.below:,.12g}"
+        return f"share with {name} = {' or '.join(self.categories)}" if self.categories else f"mean of {name}"
+
+
+@dataclass(frozen=True)
+class _Side:
+    name: str
+    figure: Figure
+    keys: Row
+    """Its reports, and its period's dates."""
+
+
+def between_periods(study: Study, between: str) -> bool:
+    """Whether that word means the study's periods. A group or attribute of the same name wins."""
+    return match_key(between) == PERIOD and all(match_key(each.name) != PERIOD for each in splits(study))
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Between the periods of a result, or between groups in its only period."""
+
+    result: ResultRows
+    measure: Measure
+    between: str
+    reference: str | None = None
+    """The group that the others are held against. By default it is the first."""
+
+    @cached_property
+    def parts(self) -> dict[str, list[Row]]:
+        """The rows of the groups, their differences and their ratios."""
+        reference, *others = self._sides
+        kind = self.measure.kind
+        return {
+            "groups": [self._row(kind, side, side.figure) for side in self._sides],
+            "differences": [
+                self._row(f"{kind} difference", side, side.figure - reference.figure, reference)
+                for side in others
+            ],
+            "ratios": [
+                self._row("ratio", side, side.figure / reference.figure, reference) for side in others
+            ],
+        }
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for rows in self.parts.values() for row in rows]
+
+    @cached_property
+    def view(self) -> View:
+        result, words, reference = self.result, self._words, self._sides[0].name
+        tested = Column("p", lambda row: "" if row["p_value"] is None else p_value(row["p_value"]))
+        panels = {
+            "groups": (
+                words[0].upper() + words[1:],
+                "Among those with a value",
+                None,
+                count_column("reports"),
+            ),
+            "differences": (f"Difference from {reference}", "The dotted line is no difference", 0, tested),
+            "ratios": (f"Ratio to {reference}", "The dotted line is a ratio of 1", 1, tested),
+        }
+        cards = []
+        for part, (title, note, null, last) in panels.items():
+            rows = self.parts[part]
+            columns = [
+                Column(self._between, lambda row: row["category"]),
+                *estimate_columns(result.answer.confidence),
+                last,
+            ]
+            table = Table("Numbers", columns, [Section("", rows)], open=True)
+            cards.append(Card(title, note, partial(charts.forest, rows, null), [table]))
+        summary = f"{result.study.title}: {result.summary}"
+        return View(
+            summary, cards, self._findings(), result.notes(of_shares=False), conclusion=self._conclusion()
+        )
+
+    def to_document(self) -> dict[str, object]:
+        """Everything, as JSON values. An end that is unbounded is null."""
+        return {
+            "study": self.result.study.name,
+            "attribute": self._attribute,
+            "outcome": self._words,
+            "between": self._between,
+            "reports": self.result.reports,
+            "waiting": self.result.waiting,
+            **self.parts,
+            "conclusion": self.view.conclusion,
+            "confidence": self.result.answer.confidence,
+            "assume_independent": self.result.answer.assume_independent,
+            "findings": [finding._asdict() for finding in self.view.findings],
+            "notes": self.view.notes,
+        }
+
+    @cached_property
+    def _attribute(self) -> str:
+        return self.result.study.attributes[self.result.study.position(self.measure.attribute)].name
+
+    @cached_property
+    def _words(self) -> str:
+        return self.measure.words(self.result.study)
+
+    @cached_property
+    def _between(self) -> str:
+        return split_named(self.result.study, self.between)
+
+    @cached_property
+    def _candidates(self) -> list[tuple[str, dict[str, str], Period]]:
+        """Each group or period: its name, and where to take its figure."""
+        result = self.result
+        if between_periods(result.study, self.between):
+            return [(result.period_name(period), {}, period) for period in result.reported]
+        categories = result.categories_of(self._between)
+        return [(name, {self._between: name}, period) for period in result.reported for name in categories]
+
+    @cached_property
+    def _sides(self) -> list[_Side]:
+        """Those that have reports, the reference first."""
+        result, sides, failure = self.result, [], None
+        public = self._between in [group.name for group in result.study.groups]
+        for name, among, period in self._candidates:
+            if not (reports := result.figures.reports(among=among if public else {}, period=period)):
+                continue
+            keys = {key: value for key, value in result.period_keys(period).items() if key != "waiting"}
+            # Nobody knows how many reports come from a category that was randomised.
+            keys["reports"] = reports if public or not among else None
+            try:
+                sides.append(_Side(name, self.measure.of(result, among, period), keys))
+            except DataError as error:
+                failure = error
+        if len(sides) < 2 and failure:
+            raise failure
+        if len(sides) < 2:
+            have = f"Only {quoted(sides[0].name)} has" if sides else "None has"
+            waiting = f" Reports that are waiting for their batch: {result.waiting:,}." * bool(result.waiting)
+            raise DataError(f"There is nothing to compare by {self._between} yet. {have} estimates.{waiting}")
+        if self.reference is not None:
+            wanted = match_key(self.reference)
+            named = [side for side in sides if wanted in map(match_key, self._names_of(side))]
+            if not named:
+                advice = suggestion(self.reference, [side.name for side in sides])
+                raise DataError(
+                    f"The reference {quoted(self.reference)} is not among those with reports. {advice}"
+                )
+            sides.sort(key=lambda side: side is not named[0])
+        return sides
+
+    def _names_of(self, side: _Side) -> list[str]:
+        over_time = between_periods(self.result.study, self.between)
+        return [side.name, side.keys["period"]] if over_time else [side.name]
+
+    def _row(self, kind: str, side: _Side, figure: Figure, reference: _Side | None = None) -> Row:
+        numbers = {
+            key: getattr(figure, key) for key in ("estimate", "low", "high", "standard_error", "p_value")
+        }
+        row = {"figure": kind, "attribute": self._attribute, "outcome": self._words, "between": self._between}
+        return (
+            row
+            | {"category": side.name, "reference": reference and reference.name}
+            | {key: float(value) if isfinite(value) else None for key, value in numbers.items()}
+            | side.keys
+            | ({"reports": None} if reference else {"p_value": None})
+        )
+
+    def _conclusion(self) -> str:
+        """One sentence: on the last period, or on the group that differs most clearly."""
+        (reference, *groups), differences = self.parts["groups"], self.parts["differences"]
+        chances = [1.0 if row["p_value"] is None else row["p_value"] for row in differences]
+        at, tests = chances.index(min(chances)), len(chances)
+        if between_periods(self.result.study, self.between):
+            at, tests = len(chances) - 1, 1
+        group, difference, confidence = groups[at], differences[at], self.result.answer.confidence
+        low, high = difference["low"], difference["high"]
+        apart = (low is not None and low > 0) or (high is not None and high < 0)
+        clear = apart and chances[at] * tests < 1 - confidence
+        verdict = "is unlikely to be chance alone" if clear else "could be chance alone"
+        if tests > 1:
+            verdict += f", allowing for its being the clearest of {tests:,} differences"
+        if any(finding.kind == "implausible" for finding in self._findings()):
+            verdict = "cannot be relied on, since some reports are implausible"
+        chance = f"p = {p_value(chances[at])}".replace("= <", "<")
+        return (
+            f"The {self._words} is {number(group)} in {group['category']} and {number(reference)} in "
+            f"{reference['category']}: a difference of {number(difference)} ({intervals(confidence)} "
+            f"{interval(difference)}, {chance}), which {verdict}."
+        )
+
+    def _findings(self) -> list[Finding]:
+        found = [finding for finding in self.result.findings() if finding.kind in ("implausible", "linked")]
+        heard = {side.name for side in self._sides}
+        if absent := [name for name, *_ in self._candidates if name not in heard]:
+            found.append(
+                Finding("empty", (), f"No report in the estimates tells this of {listed(absent)} yet.")
+            )
+        if thin := [row["category"] for row in self.parts["groups"] if _is_thin(row)]:
+            text = f"The data is thin for {listed(thin)}: only a large difference could show."
+            found.append(Finding("thin", (self._attribute,), text))
+        return found
+
+
+def split_named(study: Study, between: str) -> str:
+    """The study's own name for what a comparison is between."""
+    known = {match_key(name): name for name in (PERIOD, *(each.name for each in splits(study)))}
+    if match_key(between) not in known:
+        raise DataError(
+            f"The study cannot be compared between {quoted(between)}: that is no group, no attribute of a "
+            f"cross-tab and not 'period'. {suggestion(between, list(known.values()))}"
+        )
+    return known[match_key(between)]
+
+
+def splits(study: Study) -> list[Attribute]:
+    """What divides the participants for a comparison: public groups, and the attributes of cross-tabs."""
+    # A cross-tab's last attribute is most often the one that divides.
+    crossed = dict.fromkeys(at for crosstab in study.crosstabs for at in reversed(crosstab))
+    return [*study.groups, *(study.attributes[at] for at in crossed)]
+
+
+def _is_thin(row: Row) -> bool:
+    if row["low"] is None or row["high"] is None or 0 < (row["reports"] or 0) < findings.FEWEST_ANSWERS:
+        return True
+    return bool(row["figure"] == "share" and row["high"] - row["low"] > 2 * THIN_MARGIN)
