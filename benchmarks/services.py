@@ -1,6 +1,6 @@
 """What the services cost, as ratios within one run.
 
-    python -m benchmarks.services [--postgres URL] [--scale 0.1]
+    python -m benchmarks.services [--postgres URL] [--scale 0.1 | --beside CHECKOUT]
 
 CPU time is that of both services and of the database, which must be on this machine. The load comes from
 this process, over 64 connections to loopback, and is not counted. The study has six attributes and four
@@ -29,6 +29,7 @@ import psutil
 import uvloop
 
 import veilband as vb
+from benchmarks.beside import compare
 from tests.deployment import deployed
 from tests.helpers import make_study
 from tests.services import wire
@@ -236,11 +237,13 @@ def main():
     )
     parser.add_argument("--postgres", metavar="URL", help="a local server, on which databases may be created")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the numbers of stored reports")
+    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="compare a ticket and upload alone")
     options = parser.parse_args()
-    rows = list(measure("sqlite", options.scale))
     if options.postgres:
         os.environ["VEILBAND_TEST_POSTGRES"] = options.postgres
-        rows += measure("postgres", options.scale)
+    rows = []
+    for database in ("sqlite", "postgres") if options.postgres else ("sqlite",):
+        rows += [compare(options.beside, database)] if options.beside else measure(database, options.scale)
     show_table(rows, list(rows[0]))
 
 
