@@ -6,18 +6,21 @@ turns, so that both meet the same machine.
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-TURNS = 7
+import numpy as np
+
+TURNS = 15
 
 # It uses only names that `benchmarks.services` has had since the first release.
 _PROGRAM = """
 import sys, tempfile
 from pathlib import Path
+
+import numpy as np
 from benchmarks.services import STUDY, Wearers, cost, deployed, drive, empty_server, service_pids
 
 database = sys.argv[1]
@@ -25,14 +28,14 @@ with tempfile.TemporaryDirectory() as folder, deployed(Path(folder), STUDY, data
     wearers = Wearers(services)
     with empty_server() as (url, pid):
         for _ in sys.stdin:
-            drive(wearers.enrol, group := wearers.invited(3000))
+            drive(wearers.enrol, group := wearers.invited(1280))
             ours = cost(lambda: service_pids(services, database), wearers.report, group)
-            print([ours, cost(lambda: [pid], lambda post, _: post(url, {}), range(3000))], flush=True)
+            print([ours, cost(lambda: [pid], lambda post, _: post(url, {}), range(1280))], flush=True)
 """
 
 
 def compare(other, database):
-    """The median CPU microseconds of both checkouts, and of an empty POST."""
+    """The mean CPU microseconds of both checkouts, and of an empty POST."""
     with ExitStack() as stack:
         processes = [
             stack.enter_context(
@@ -48,13 +51,14 @@ def compare(other, database):
             for checkout in (Path(__file__).parent.parent, other.resolve())
         ]
         _, *turns = [[_take_turn(process) for process in processes] for _ in range(1 + TURNS)]
+    (here, empty), (there, _) = np.mean(turns, axis=0).tolist()
     return {
         "database": database,
-        "µs here": statistics.median(here for (here, _), _ in turns),
-        "µs there": statistics.median(there for _, (there, _) in turns),
-        "empty POST": statistics.median(empty for turn in turns for _, empty in turn),
-        "here / there": statistics.median(here / there for (here, _), (there, _) in turns),
-        "here / empty": statistics.median(here / empty for (here, empty), _ in turns),
+        "µs here": here,
+        "µs there": there,
+        "µs an empty POST": empty,
+        "here / there": here / there,
+        "here / empty": here / empty,
     }
 
 

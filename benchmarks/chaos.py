@@ -21,14 +21,14 @@ from pathlib import Path
 import aiohttp
 import uvloop
 
-from tests.deployment import deployed
+from tests.deployment import deployed, start
 from tests.helpers import make_study, run
 from tests.operations.cluster import own_cluster
 from tests.operations.stock import noisy_reports
 from veilband.cli.output import show_table
 from veilband.collector.store import read_tally
 from veilband.collector.studies import stored_studies
-from veilband.deployment import free_url, start
+from veilband.deployment import free_url
 from veilband.privacy.reports import decode
 from veilband.protocol import exchanges, messages
 from veilband.protocol.exchanges import Pause, Reply, Unreachable
@@ -75,7 +75,7 @@ class Replica:
 
 
 def start_replicas(services, count, stack):
-    replicas, log = [], stack.enter_context((services.path / "log").open("ab"))
+    replicas, log = [], services.path / "log"
     for _ in range(count):
         for party, folder in services.folders.items():
             changes = {"authority_url": replicas[-1].url} if party == "collector" else {}

@@ -2,14 +2,18 @@
 
 import os
 import secrets
+import sys
 from contextlib import ExitStack, contextmanager
+from types import ModuleType
 
+import psutil
 import sqlalchemy as sa
 
 from tests.clock import Clock
 from tests.helpers import make_study, unavailable
+from veilband import deployment as product
 from veilband.authority.roster import open_roster
-from veilband.deployment import Deployment, start
+from veilband.deployment import Deployment
 from veilband.service.database import Database
 from veilband.service.settings import PARTIES
 from veilband.stats.planner import plan_for
@@ -34,6 +38,21 @@ def fresh_postgres():
             connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+def start(folder, **options):
+    """A service's workers, spared from importing this program's main module again."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        return product.start(folder, **options)
+    finally:
+        sys.modules["__main__"] = main
+
+
+def workers_of(process):
+    """A process's children, without the helper that `multiprocessing` adds."""
+    children = psutil.Process(process.pid).children()
+    return [child for child in children if "resource_tracker" not in " ".join(child.cmdline())]
+
+
 class Services:
     """`folders` may be changed before a `start`. Each service's log is kept across its restarts."""
 
@@ -48,8 +67,7 @@ class Services:
 
     def start(self, *parties):
         for party in parties or PARTIES:
-            with (self.path / f"{party}.log").open("ab") as log:
-                self.workers[party] = start(self.folders[party], clock=self.clock, log=log)
+            self.workers[party] = start(self.folders[party], clock=self.clock, log=self.path / f"{party}.log")
         for party in parties or PARTIES:
             self.workers[party].await_ready()
 

@@ -4,6 +4,7 @@ Each party's code is imported where it is used, so that a service's process neve
 """
 
 import logging
+import os
 import secrets
 import shutil
 import signal
@@ -14,14 +15,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
 
 from veilband.errors import VeilbandError, needs_extra
 from veilband.privacy.plan import Plan
 from veilband.protocol.messages import Role
 from veilband.protocol.urls import checked_url
 from veilband.service.network import listen
-from veilband.service.processes import Workers
 from veilband.service.settings import (
     CREDENTIAL,
     DEFAULT_KEY_LIFETIME,
@@ -30,6 +29,7 @@ from veilband.service.settings import (
     SLOT_KEY,
     Folder,
 )
+from veilband.service.workers import METRICS_FOLDER, Workers
 
 Clock = Callable[[], float]
 
@@ -134,7 +134,7 @@ def free_url(besides: str | None = None) -> str:
 
 
 def start(
-    folder: Folder, *, clock: Clock = time.time, level: int = logging.INFO, log: IO[Any] | None = None
+    folder: Folder, *, clock: Clock = time.time, level: int = logging.INFO, log: Path | None = None
 ) -> Workers:
     """Start one service's processes. The clock must pickle."""
     return Workers(folder, partial(_work, clock=clock, level=level), log)
@@ -161,6 +161,9 @@ def serve(folders: Sequence[Folder], on_ready: Callable[[], None]) -> None:
         with listen(folders[0]) as listener:
             _work(folders[0], listener, on_ready, clock=time.time, level=logging.INFO)
         return
+    # Each folder brings its own service's variables. The other's secrets must not reach a worker.
+    for name in {METRICS_FOLDER, *(name for name in os.environ if name.startswith("VEILBAND_"))}:
+        os.environ.pop(name, None)
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, frame: signals.append(received))

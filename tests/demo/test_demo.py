@@ -13,6 +13,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
+from tests.deployment import workers_of
 from tests.helpers import VEILBAND, make_study, run, shared
 from veilband import VeilbandError
 from veilband.cli.demo import demo as command
@@ -107,7 +108,7 @@ def start(tmp_path):
         started.append(process)
 
         def stop(number):
-            services = psutil.Process(process.pid).children()
+            services = workers_of(process)
             os.killpg(process.pid, number)
             _, errors = process.communicate(timeout=120)
             assert "Traceback" not in errors

@@ -7,14 +7,14 @@ import socket
 import ssl
 import subprocess
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import msgspec
-import psutil
 import pytest
 import trustme
 
-from tests.deployment import deployed, fresh_postgres
+from tests.deployment import deployed, fresh_postgres, workers_of
 from tests.helpers import VEILBAND, make_study, run
 from tests.services.wire import eventually, fetch, join
 from veilband.authority.roster import open_roster
@@ -183,11 +183,11 @@ def test_tls_with_a_private_ca(tmp_path):
 def test_sigterm_lets_a_request_finish_and_ends_both_services(tmp_path, idle):
     urls = (idle.authority.settings.url, idle.collector.settings.url)
     with serving(tmp_path, *urls) as process:
-        children = psutil.Process(process.pid).children()
-        for child, other in zip(
-            sorted(children, key=lambda one: one.cmdline()), ("collector", "authority"), strict=True
-        ):
-            assert not any(f"{other}.db" in file.path for file in child.open_files())
+        children = workers_of(process)
+        databases = [
+            {Path(file.path).stem for file in child.open_files() if ".db" in file.path} for child in children
+        ]
+        assert sorted(databases, key=min) == [{"authority"}, {"collector"}]
         assert "port is in use" in run("serve", tmp_path / "collector", status=1).stderr
         body = msgspec.json.encode(messages.Upload([join(idle.invite("device")[0]).envelope()]))
         with socket.create_connection(("127.0.0.1", urlsplit(urls[1]).port), timeout=60) as connection:
@@ -226,12 +226,12 @@ def test_a_body_that_never_arrives_is_given_up(idle, monkeypatch):
 
     async def scene():
         service = Authority(idle.authority, lambda: 0)
-        application = web.Application(service, Peers(idle.authority))
-        timer = asyncio.create_task(application.keep_time())
-        await application(
-            {"path": messages.TICKETS, "method": "POST", "headers": []}, asyncio.Event().wait, send
-        )
-        timer.cancel()
+        application = web.Application(service, idle.authority)
+        scope = {"type": "http", "path": messages.TICKETS, "method": "POST", "headers": []}
+        request = asyncio.create_task(application.asgi(scope, asyncio.Event().wait, send))
+        while not request.done():
+            await application.keep_time()
+            await asyncio.sleep(0)
         await service.close()
 
     asyncio.run(scene())

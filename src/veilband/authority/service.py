@@ -20,7 +20,6 @@ from veilband.protocol import messages, problems
 from veilband.protocol.problems import Refused
 from veilband.service.database import Database
 from veilband.service.grouping import Grouper
-from veilband.service.metrics import Metrics
 from veilband.service.sessions import Session
 from veilband.service.settings import Folder
 from veilband.service.web import Route
@@ -60,7 +59,6 @@ class Authority:
             "status": singly(partial(self._scan, coordination.status)),
             "participants": singly(partial(self._scan, coordination.participants)),
         }
-        self.metrics = Metrics(folder.party)
         queued = partial(partial, self._queued)
         self.routes: Mapping[str, Route] = {
             messages.OFFERS: Route(Decoder(messages.OfferRequest), queued("offers")),

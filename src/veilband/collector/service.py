@@ -3,10 +3,12 @@
 import asyncio
 import secrets
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+import prometheus_client
 from msgspec.json import Decoder
 
 from veilband.collector.answers import answer_query
@@ -29,7 +31,6 @@ from veilband.protocol.queries import Query
 from veilband.protocol.sealing import Direction, seal, unseal
 from veilband.service.database import Database
 from veilband.service.grouping import Grouper
-from veilband.service.metrics import Metrics
 from veilband.service.sessions import Session
 from veilband.service.settings import Folder
 from veilband.service.web import Route, decode
@@ -38,6 +39,7 @@ UPLOAD_BYTES = 2**20
 QUERY_BYTES = 2**17
 MOST_WAITING_QUERIES = 16
 
+_ENVELOPES = prometheus_client.Counter("veilband_collector_envelopes", "Uploaded envelopes.", ["outcome"])
 _SAMPLE = 8
 _QUERY_TURN_SECONDS = 0.0002
 _QUERY = Decoder(Query)
@@ -70,8 +72,6 @@ class Collector:
             "doubtful": self._doubtful,
             "queries": self._queries,
         }
-        self.metrics = Metrics(folder.party)
-        self._envelopes = self.metrics.counter("envelopes", "Uploaded envelopes.", "outcome")
         self.routes: Mapping[str, Route] = {
             messages.REPORTS: Route(Decoder(Upload), self._upload, UPLOAD_BYTES),
             messages.QUERIES: Route(Decoder(Envelope), self._query, QUERY_BYTES),
@@ -111,8 +111,8 @@ class Collector:
         if arrivals:
             for at, outcome in zip(places, await self._writer.write(store, arrivals), strict=True):
                 outcomes[at] = outcome
-        for outcome in outcomes:
-            self._envelopes[outcome.problem.name if outcome.problem else outcome.state,] += 1
+        for outcome, count in Counter(outcomes).items():
+            _ENVELOPES.labels(outcome.problem.name if outcome.problem else outcome.state).inc(count)
         return outcomes
 
     async def _query(self, envelope: Envelope, credential: bytes) -> Envelope | Problem:

@@ -1,8 +1,11 @@
-"""What uvicorn leaves to us: the size of a request's head, stalled connections, and one write a reply."""
+"""What uvicorn's fast protocol lacks: a limit on a request's head, a watch for stalls, one write a reply.
+
+uvicorn takes a protocol class as a setting. This one extends only the callbacks of asyncio and httptools.
+"""
 
 import asyncio
-from collections.abc import Iterable
 from contextlib import suppress
+from time import monotonic
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -10,7 +13,6 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 MOST_HEAD_BYTES = 64 * 1024
 STALL_SECONDS = 120
 
-_LOOK_SECONDS = 5
 _OPEN_FILES = 65_536
 
 
@@ -42,35 +44,36 @@ class _JoiningTransport:
 
 
 class Connection(HttpToolsProtocol):
-    head_bytes = 0
-    quiet_seconds = 0
-    """Since a request last arrived whole."""
-
     def connection_made(self, transport: Any) -> None:
+        self._head_bytes = 0
+        self._last_request = monotonic()
+        self._abort = transport.abort
+        self._drop_if_stalled()
         super().connection_made(cast(asyncio.Transport, _JoiningTransport(transport)))
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._watch.cancel()
+        super().connection_lost(exc)
+
     def data_received(self, data: bytes) -> None:
-        self.head_bytes += len(data)
+        self._head_bytes += len(data)
         super().data_received(data)
-        if self.head_bytes > MOST_HEAD_BYTES:
-            self.transport.abort()
+        if self._head_bytes > MOST_HEAD_BYTES:
+            self._abort()
 
     def on_body(self, body: bytes) -> None:
-        self.head_bytes -= len(body)
+        self._head_bytes -= len(body)
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self.head_bytes = self.quiet_seconds = 0
+        self._head_bytes, self._last_request = 0, monotonic()
         super().on_message_complete()
 
-
-async def drop_stalled(connections: Iterable[Any]) -> None:
-    while True:
-        await asyncio.sleep(_LOOK_SECONDS)
-        for connection in list(connections):
-            connection.quiet_seconds += _LOOK_SECONDS
-            if connection.quiet_seconds > STALL_SECONDS:
-                connection.transport.abort()
+    def _drop_if_stalled(self) -> None:
+        if (left := self._last_request + STALL_SECONDS - monotonic()) > 0:
+            self._watch = asyncio.get_running_loop().call_later(left, self._drop_if_stalled)
+        else:
+            self._abort()
 
 
 def allow_many_connections() -> None:

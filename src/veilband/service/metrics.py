@@ -1,46 +1,48 @@
-"""Prometheus metrics. The busy paths add to plain dictionaries, which are handed on once a second."""
+"""The Prometheus metrics that both services have, summed over one machine's workers."""
 
 import os
-from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
+from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
+from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from veilband.service.processes import METRICS_FOLDER
+from veilband.service.grouping import Grouper
+from veilband.service.workers import METRICS_FOLDER
 
 
 class Metrics:
     def __init__(self, party: str) -> None:
-        self._prefix = f"veilband_{party}_"
-        self._registry = CollectorRegistry()
-        self._counters: list[tuple[Counter, defaultdict[tuple[str, ...], float]]] = []
+        def counter(name: str, meaning: str, *labels: str) -> Any:
+            return cache(Counter(f"veilband_{party}_{name}", meaning, labels).labels)
+
+        self._requests = counter("requests", "Requests answered.", "path", "outcome")
+        self._seconds = counter("request_seconds", "Time spent answering.", "path")
+        self._groups = counter("groups", "Groups that left each queue.", "queue")
+        self._items = counter("grouped_items", "Items in those groups.", "queue")
         self._waiting = Gauge(
-            f"{self._prefix}waiting",
+            f"veilband_{party}_waiting",
             "Items in each bounded queue.",
             ["queue"],
-            registry=self._registry,
             multiprocess_mode="livesum",
         )
-        ProcessCollector(registry=self._registry)
 
-    def counter(self, name: str, meaning: str, *labels: str) -> defaultdict[tuple[str, ...], float]:
-        """A dictionary to add to, keyed by the labels' values."""
-        fresh: defaultdict[tuple[str, ...], float] = defaultdict(float)
-        self._counters.append((Counter(self._prefix + name, meaning, labels, registry=self._registry), fresh))
-        return fresh
+    def count(self, path: str, outcome: str, seconds: float) -> None:
+        self._requests(path, outcome).inc()
+        self._seconds(path).inc(seconds)
 
-    def publish(self, waiting: Mapping[str, int]) -> None:
-        for counter, fresh in self._counters:
-            for labels, amount in fresh.items():
-                counter.labels(*labels).inc(amount)
-            fresh.clear()
-        for queue, length in waiting.items():
-            self._waiting.labels(queue).set(length)
+    def sample(self, queues: Mapping[str, Grouper[Any, Any]], requests: int) -> None:
+        self._waiting.labels("requests").set(requests)
+        for name, queue in queues.items():
+            self._waiting.labels(name).set(queue.waiting)
+            self._groups(name).inc(queue.groups)
+            self._items(name).inc(queue.items)
+            queue.groups = queue.items = 0
 
-    def page(self) -> bytes:
-        if METRICS_FOLDER not in os.environ:
-            return generate_latest(self._registry)
-        pooled = CollectorRegistry()
-        MultiProcessCollector(pooled)  # type: ignore[no-untyped-call]
-        return generate_latest(pooled)
+
+def metrics_page() -> bytes:
+    registry = REGISTRY
+    if METRICS_FOLDER in os.environ:
+        MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]
+    return generate_latest(registry)

@@ -47,6 +47,8 @@ def listening_address(folder: Folder) -> tuple[str, int]:
 
 
 def listen(folder: Folder) -> socket.socket:
+    if os.name != "posix":
+        raise VeilbandError("The services run on Linux and macOS. On Windows, run them under WSL.")
     host, port = listening_address(folder)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

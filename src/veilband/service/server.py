@@ -4,47 +4,40 @@ import asyncio
 import gc
 import signal
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
 
 import uvicorn
+import uvloop
 
-from veilband.service.connections import Connection, allow_many_connections, drop_stalled
+from veilband.service.connections import Connection, allow_many_connections
 from veilband.service.logs import log
-from veilband.service.network import Peers, server_context
-from veilband.service.processes import SHUTDOWN_SECONDS
+from veilband.service.network import server_context
 from veilband.service.settings import Folder
-from veilband.service.web import CHORE_SECONDS, Application, Service
+from veilband.service.web import Application, Service, problem_for
+from veilband.service.workers import SHUTDOWN_SECONDS
 
+_CHORE_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 30
 _YOUNG_OBJECTS = 20_000
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """uvicorn's own raises the signal again afterwards, before the database is closed."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *details: setattr(self, "should_exit", True))
-        yield
 
 
 def run_worker(
     folder: Folder, make_service: Callable[[], Service], listener: socket.socket, on_ready: Callable[[], None]
 ) -> None:
     """Serve until SIGINT or SIGTERM, then finish the requests that are under way."""
-    peers, tls = Peers(folder), server_context(folder)
+    tls = server_context(folder)
     allow_many_connections()
 
     async def serve() -> None:
         service = make_service()
-        application = Application(service, peers)
+        application = Application(service, folder)
         config = uvicorn.Config(
-            application,
+            application.asgi,
             interface="asgi3",
             http=Connection,
             ws="none",
             lifespan="off",
+            ssl_context_factory=(lambda *_: tls) if tls else None,
             log_config=None,
             access_log=False,
             proxy_headers=False,
@@ -53,37 +46,30 @@ def run_worker(
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
-        config.load()
-        config.ssl = tls
-        server = _Server(config)
-        chore_seconds = min(CHORE_SECONDS, max(folder.settings.key_lifetime, 1))
-        background = asyncio.gather(
-            application.keep_time(),
-            application.keep_house(chore_seconds),
-            drop_stalled(server.server_state.connections),
-        )
+        server = uvicorn.Server(config)
+        # uvicorn raises its signal again once it has stopped, which must not end the process yet.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, server.handle_exit)
+        chore_seconds = min(_CHORE_SECONDS, max(folder.settings.key_lifetime, 1))
+        chores = asyncio.gather(_repeat(service.do_chores, chore_seconds), _repeat(application.keep_time, 1))
         # Requests free their objects by themselves, so collecting often only costs time.
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
-        try:
-            with server.capture_signals():
-                log("started", url=folder.settings.url, port=listener.getsockname()[1])
-                on_ready()
-                await server.serve([listener])
-        finally:
-            background.cancel()
-            with suppress(asyncio.CancelledError):
-                await background
-            await service.close()
+        log("started", url=folder.settings.url, port=listener.getsockname()[1])
+        on_ready()
+        await server.serve([listener])
+        chores.cancel()
+        await asyncio.gather(chores, return_exceptions=True)
+        await service.close()
         log("stopped")
 
-    with asyncio.Runner(loop_factory=_fastest_loop) as runner:
-        runner.run(serve())
+    uvloop.run(serve())
 
 
-def _fastest_loop() -> asyncio.AbstractEventLoop:
-    try:
-        import uvloop
-    except ModuleNotFoundError:
-        return asyncio.new_event_loop()
-    return uvloop.new_event_loop()
+async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+    while True:
+        try:
+            await chore()
+        except Exception as error:
+            problem_for(error)
+        await asyncio.sleep(seconds)
