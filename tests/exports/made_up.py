@@ -1,6 +1,7 @@
 """Small made-up exports, and a short way to read them."""
 
 import io
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -22,6 +23,17 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
     with zipfile.ZipFile(out, "w", method) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
+    return out.getvalue()
+
+
+def tarred(files, mode="w:gz", mtime=0):
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode=mode) as archive:
+        for name, content in files.items():
+            content = content.encode() if isinstance(content, str) else content
+            member = tarfile.TarInfo(name)
+            member.size, member.mtime = len(content), mtime
+            archive.addfile(member, io.BytesIO(content))
     return out.getvalue()
 
 

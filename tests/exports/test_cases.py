@@ -1,12 +1,13 @@
 """Each folder in cases/ is a tiny export with one quirk, beside its right reading."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.exports.made_up import CASES, days, zipped
+from tests.exports.made_up import CASES, days, tarred, zipped
 
 
 def check(case, export):
@@ -32,16 +33,21 @@ def test_as_a_folder(case):
     check(case, case)
 
 
-def test_as_one_file_of_any_name(case, tmp_path):
-    [file] = export_files(case)
-    check(case, shutil.copy(file, tmp_path / "téléchargement"))
+def test_under_other_names(case, tmp_path):
+    """Only a series that has the very shape of others needs its name."""
+    for number, file in enumerate(export_files(case)):
+        needs_name = re.match(r"steps-|aggregates_steps|daily_resting", file.name)
+        shutil.copy(file, tmp_path / (file.name if needs_name else f"téléchargement {number}"))
+    check(case, tmp_path)
 
 
-def test_as_a_zip_in_a_zip_with_what_macos_adds(case, tmp_path):
-    [file] = export_files(case)
-    litter = {f"__MACOSX/Données/._{file.name}": b"\0\5\26\7", ".DS_Store": b"\0\0\0\1Bud1"}
-    inner = zipped({f"Données/{file.name}": file.read_bytes()} | litter)
-    (tmp_path / "download").write_bytes(zipped({"part 1.zip": inner, "read me.txt": b"Your steps"}))
+@pytest.mark.parametrize("pack", [zipped, tarred])
+def test_as_an_archive_in_a_zip_with_what_macos_adds(case, tmp_path, pack):
+    files = {f"Données/{file.relative_to(case)}": file.read_bytes() for file in export_files(case)}
+    litter = {f"__MACOSX/._{name}": b"\0\5\26\7" for name in files} | {".DS_Store": b"\0\0\0\1Bud1"}
+    (tmp_path / "download").write_bytes(
+        zipped({"part 1": pack(files | litter), "read me.txt": b"Your steps"})
+    )
     check(case, tmp_path / "download")
 
 

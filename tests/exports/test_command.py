@@ -13,7 +13,11 @@ def test_piped_it_gives_json_in_the_machines_zone():
         "days": [
             {"date": "2024-03-01", "steps": 245} | nothing,
             {"date": "2024-03-02", "steps": 130} | nothing,
-        ]
+        ],
+        "made_on": None,
+        "vendors": ["Fitbit"],
+        "future_days": 0,
+        "measures": {"steps": {"days": 2, "first": "2024-03-01", "last": "2024-03-02"}} | nothing,
     }
     assert done.stderr == ""
 
@@ -24,6 +28,18 @@ def test_csv_in_a_given_zone():
         "date,steps,sleep_minutes,resting_heart_rate",
         "2024-02-29,110,,",
         "2024-03-01,265,,",
+    ]
+
+
+def test_it_says_what_it_found_and_what_it_left_out():
+    assert run("read", CASES / "apple-record-after-export-date", "--format", "table").stderr.splitlines()[
+        1:
+    ] == [
+        "An export from Apple Health, made on 2024-03-20.",
+        "Steps: 1 of the days from 2024-03-04 to 2024-03-04.",
+        "Sleep minutes: none found.",
+        "Resting heart rate: none found.",
+        "Days left out because they are dated after the export: 1.",
     ]
 
 

@@ -59,7 +59,7 @@ def test_an_old_export_that_was_zipped_again_keeps_its_date(tmp_path):
 
 def test_an_export_without_records_still_has_its_date(tmp_path):
     saved(tmp_path, {"export.xml": health_data(EXPORT_DATE)})
-    assert load_export(tmp_path) == Export([], dt.date(2024, 3, 20))
+    assert load_export(tmp_path) == Export([], dt.date(2024, 3, 20), ["Apple Health"], 0)
 
 
 def test_values_that_no_body_has():

@@ -144,8 +144,8 @@ def test_a_wrong_row_is_named(tmp_path, row, message):
         days(saved(tmp_path, {"export.csv": f"{ACTIVITIES}2024-03-01,1,500\n{row}\n"}))
 
 
-def test_any_other_table_of_steps_is_not_an_export(tmp_path):
-    with pytest.raises(DataError, match="holds no steps"):
+def test_a_table_of_several_peoples_steps_is_not_an_export(tmp_path):
+    with pytest.raises(DataError, match="line 3, column steps: an earlier row gives 2024-03-01 another"):
         days(saved(tmp_path, {"study.csv": "who,date,steps\nA,2024-03-01,5\nB,2024-03-01,9\n"}))
 
 

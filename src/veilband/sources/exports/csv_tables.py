@@ -10,71 +10,114 @@ from veilband.sources.exports.records import Records
 from veilband.sources.exports.tables import Layout, Table, order_of
 from veilband.sources.exports.times import is_time
 
-_MOST_MEGABYTES = 300
+_MOST_MEGABYTES = 1000
+_ROWS_AT_A_TIME = 50_000
 _SEPARATOR = re.compile(r"[,;\t|]")
+_NUMBERS = re.compile(r"\d\d\d|\d[-/.]\d")
 _NOT_NAME = str.maketrans("", "", " _\"'\xa0")
 
 
 def read_csv(file: File, layouts: Sequence[Layout], records: Records) -> bool:
     """Read each table under the first layout that it fits, if one has its header near the top."""
-    if file.head.lstrip().startswith(("[", "{", "<")):
-        return False
+    headers = _possible_headers(file.head)
     top = f"{file.base_name}\n{file.head[:4000]}"
-    layouts = [layout for layout in layouts if re.search(layout.mark, top, re.IGNORECASE | re.MULTILINE)]
-    if not any(_fits(layout, header) for header in _headers(file.head) for layout in layouts):
+    named = set[str]().union(*headers)
+    layouts = [
+        layout
+        for layout in layouts
+        if not layout.mark or (_has_columns(layout, named) and re.search(layout.mark, top, re.I | re.M))
+    ]
+    if not any(
+        _fits(layout, header) for layout in layouts if _has_columns(layout, named) for header in headers
+    ):
         return False
     file.check_size(_MOST_MEGABYTES)
-    tables = list(_tables(file, layouts))
-    order = order_of(tables, records.choices.date_order) if tables else "day-first"
-    for table in tables:
-        table.order = order
-        table.layout.read(table, records)
+    order = None
+    for tables in _batches(file, layouts):
+        order = order or order_of(tables, records.choices.date_order)
+        for table in tables:
+            table.order = order
+            table.layout.read(table, records)
     return True
 
 
-def _tables(file: File, layouts: Sequence[Layout]) -> Iterator[Table]:
-    names = [name.rstrip("?") for layout in layouts for name in layout.names]
-    table, after_title = None, False
-    header, positions = delimited.Row(0, []), dict[str, int]()
+def _batches(file: File, layouts: Sequence[Layout]) -> Iterator[list[Table]]:
+    """The file's tables. A long file is cut into batches, so that it is never all in memory."""
+    tables: list[Table] = []
+    last_header, positions = None, dict[str, int]()
+    for count, (layout, header, row) in enumerate(_rows(file, layouts), 1):
+        if header is not last_header or not tables:
+            last_header, positions = header, _positions(file, layout, header)
+            tables.append(Table(file, layout, {name: [] for name in positions}))
+        fitted = delimited.fitted(row, header, file.name)
+        tables[-1].numbers.append(row.line)
+        for name, position in positions.items():
+            tables[-1].columns[name].append(fitted[position].strip())
+        if count % _ROWS_AT_A_TIME == 0:
+            yield tables
+            tables = []
+    if tables:
+        yield tables
+
+
+def _rows(file: File, layouts: Sequence[Layout]) -> Iterator[tuple[Layout, delimited.Row, delimited.Row]]:
+    """Each row of a known table, with its layout and its header."""
+    names = [each for layout in layouts for name in layout.names for each in name.rstrip("?").split("|")]
+    table, date_at, after_title = None, 0, False
     for row in delimited.read_rows(file.stream, file.name, names):
-        filled = [cell for cell in row.cells if cell.strip()]
-        if filled and delimited.is_total(filled[0]):
-            continue
-        if not (table and is_time("".join(row.cells[positions[table.layout.times[0]] :][:1]).strip())):
-            keys = [_key(cell) for cell in row.cells]
-            if len(filled) < 2:
-                after_title = True
+        date = row.cells[date_at].strip() if date_at < len(row.cells) else ""
+        if not (table and ((date[:1].isdigit() and not after_title) or is_time(date))):
+            filled = [cell for cell in row.cells if cell.strip()]
+            if len(filled) < 2 or delimited.is_total(filled[0]):
+                after_title |= len(filled) < 2
                 continue
+            keys = set(map(_key, row.cells))
             if layout := next((layout for layout in layouts if _fits(layout, keys)), None):
-                found = delimited.find_columns(keys, file.name, (), [_key(name) for name in layout.names])
-                header, positions = (
-                    row,
-                    {name: found[_key(name)] for name in layout.names if _key(name) in found},
-                )
-                yield (table := Table(file, layout, {name: [] for name in positions}))
-            elif after_title:
-                table = None
+                table, after_title = (layout, row), False
+                date_at = _positions(file, layout, row)[layout.times[0]]
+                continue
+            # Under no title it is no other table's header. It is a row, and its error will name it.
+            table = None if after_title else table
         after_title = False
-        # A row without a date, and under no title, is still this table's: its error will name it.
-        if table and row is not header:
-            fitted = delimited.fitted(row, header, file.name)
-            table.numbers.append(row.line)
-            for name, position in positions.items():
-                table.columns[name].append(fitted[position].strip())
+        if table:
+            yield *table, row
 
 
-def _fits(layout: Layout, keys: Sequence[str]) -> bool:
-    return all(name.endswith("?") or _key(name) in keys for name in layout.names)
+def _positions(file: File, layout: Layout, header: delimited.Row) -> dict[str, int]:
+    keys = [_key(cell) for cell in header.cells]
+    positions = {}
+    for name in layout.names:
+        if name.startswith("#"):
+            positions[name] = min(int(name[1:]), len(keys)) - 1
+        elif found := delimited.find_columns(keys, file.name, (), _spellings(name)):
+            positions[name] = next(iter(found.values()))
+    return positions
+
+
+def _fits(layout: Layout, keys: set[str]) -> bool:
+    return _has_columns(layout, keys) and keys.isdisjoint(map(_key, layout.without))
+
+
+def _has_columns(layout: Layout, keys: set[str]) -> bool:
+    needed = (name for name in layout.names if not name.endswith("?") and not name.startswith("#"))
+    return not any(keys.isdisjoint(_spellings(name)) for name in needed)
 
 
 @lru_cache(maxsize=1)
-def _headers(head: str) -> list[list[str]]:
-    """The lines that may be headers. Each vendor in turn asks about the same file."""
-    lines = [line for line in head.splitlines() if not re.search(r"\d\d\d|\d[-/.]\d", line)]
-    return [[_key(cell) for cell in _SEPARATOR.split(line)] for line in lines]
+def _possible_headers(head: str) -> list[set[str]]:
+    """The first lines, and later ones without numbers. Each vendor in turn asks about the same file."""
+    if head.lstrip().startswith(("[", "{", "<")) or "\0" in head[:100]:
+        return []
+    lines = [line for at, line in enumerate(head.splitlines()) if at < 10 or not _NUMBERS.search(line)]
+    return [set(map(_key, _SEPARATOR.split(line))) for line in lines]
+
+
+@lru_cache
+def _spellings(name: str) -> list[str]:
+    return [_key(each) for each in name.rstrip("?").split("|")]
 
 
 def _key(name: str) -> str:
     """A column's name without its case, its spaces, or the table's name that Samsung puts before some."""
-    key = name.casefold().translate(_NOT_NAME).strip().rstrip("?")
+    key = name.casefold().translate(_NOT_NAME).strip()
     return key.rpartition(".")[2] if key.startswith("com.samsung.") else key

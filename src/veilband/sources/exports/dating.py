@@ -1,4 +1,4 @@
-"""The day on which an export was made, from the names that vendors give their downloads.
+"""The day on which an export was made, from inside it or from the name that its vendor gave it.
 
 A date that a name takes from the records, as steps-2027-03-01.json does, is never used: whether a round is
 reported can be seen, so it must not depend on where the records end.
@@ -7,8 +7,10 @@ reported can be seen, so it must not depend on where the records end.
 import datetime as dt
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
 from veilband.errors import DataError
+from veilband.sources.exports.files import File
 from veilband.sources.exports.times import parse_time
 
 # Of a period that the wearer asked for, the last day stands in: the export reaches that far.
@@ -26,10 +28,22 @@ _DATED_NAME = re.compile(
 )
 
 
-def date_in_name(path: str, zone: dt.tzinfo | None) -> dt.date | None:
-    """The wearer's date in a file's name, or else in that of the nearest archive or folder around it."""
-    for match in reversed(list(_DATED_NAME.finditer(path))):
+class Dates(NamedTuple):
+    """When a file was exported, and the last day that it can hold. Only the vendor's own word sets that."""
+
+    made_on: dt.date | None
+    last_day: dt.date = dt.date.max
+
+
+def dates_of(file: File, zone: dt.tzinfo | None) -> Dates:
+    if time := file.exported_at:
+        # A wearer abroad has two dates at once.
+        dates = [time.date(), time.astimezone(zone).date() if zone and time.tzinfo else time.date()]
+        return Dates(min(dates), max(dates))
+    # The file's own name comes first, then those of the archives and folders around it.
+    for match in reversed(list(_DATED_NAME.finditer(file.name))):
         with suppress(DataError):
             time = parse_time("".join(filter(None, match.groups())), "day-first")
-            return (time.astimezone(zone) if time.tzinfo else time).date()
-    return None
+            date = (time.astimezone(zone) if time.tzinfo else time).date()
+            return Dates(date, date)
+    return Dates(file.packed_on)

@@ -1,18 +1,21 @@
-"""Every file of a download, whether it came as one file, a folder, a zip or zips inside those."""
+"""Every file of a download, whether it came as one file, a folder, a zip, a tar or archives inside those."""
 
 import datetime as dt
+import gzip
 import io
 import os
 import re
 import shutil
+import tarfile
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import webencodings
 
@@ -26,10 +29,19 @@ MOST_NESTING = 3
 
 _ANY_EXPANSION_BELOW = 50 * 10**6
 _HEAD = 2**16
-_ZIP_START = b"PK\x03\x04"
+_LONGEST_TAR_HEADERS = 2**20
+_ZIP_START, _GZIP_START = b"PK\x03\x04", b"\x1f\x8b"
 # What macOS and office programs leave beside a file.
 _LITTER = re.compile(r"(^|[/\\])(__MACOSX|\._|~\$)")
-_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
+_FAULTS = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    gzip.BadGzipFile,
+    zlib.error,
+    EOFError,
+    NotImplementedError,
+    UnicodeDecodeError,
+)
 
 Progress = Callable[[int, int | None], None]
 Advance = Callable[[float], None]
@@ -37,17 +49,20 @@ Advance = Callable[[float], None]
 
 @dataclass
 class File:
-    """An open file. `head` is its beginning as text, by which a reader knows its own files."""
+    """An open file. Readers know their own by its `start`, or by `head`, which is that as text."""
 
     name: str
     size: int
-    head: str
-    encoding: str
+    start: bytes
     stream: "io.BufferedReader[Any]"
     # The date of its entry in an archive, which survives copying as a modification time does not.
     packed_on: dt.date | None = None
     # Its reader sets this, if the file says when it was exported.
-    stated_date: dt.date | None = None
+    exported_at: dt.datetime | None = None
+
+    @cached_property
+    def head(self) -> str:
+        return str(webencodings.decode(self.start, "utf-8")[0])
 
     @property
     def base_name(self) -> str:
@@ -86,26 +101,33 @@ def _files_in(folder: Path) -> list[Path]:
         ]
         if len(found) > MOST_FILES:
             raise DataError(f"{folder} holds over {MOST_FILES:,} files. Give the export's own folder.")
-    return sorted(found)
+    return sorted(found, key=lambda path: (_reading_order(path.name), path))
 
 
 @dataclass
 class _Limits:
-    """What one zip on disk may still expand to, the zips inside it included."""
+    """What one archive on disk may still expand to, those inside it included."""
 
     size: int
     files: int
     depth: int = 0
 
-    def spend(self, name: str, members: list[zipfile.ZipInfo]) -> None:
-        self.size -= sum(member.file_size for member in members)
-        self.files -= len(members)
-        swells = any(member.file_size > _largest_expansion(member.compress_size) for member in members)
-        if self.size < 0 or self.files < 0 or swells:
-            raise DataError(
-                f"{name} expands past the limit: {MOST_EXPANDED // 10**9} GB, {MOST_EXPANSION} times its "
-                f"size or {MOST_FILES:,} files. If you trust it, unpack it and give the folder."
-            )
+    def spend(self, name: str, size: int, files: int) -> None:
+        self.size, self.files = self.size - size, self.files - files
+        if self.size < 0 or self.files < 0:
+            raise _too_large(name)
+
+
+def _too_large(name: str) -> DataError:
+    return DataError(
+        f"{name} expands past the limit: {MOST_EXPANDED // 10**9} GB, {MOST_EXPANSION} times its "
+        f"size or {MOST_FILES:,} files. If you trust it, unpack it and give the folder."
+    )
+
+
+def _reading_order(name: str) -> bool:
+    """Garmin's slow FIT files, loose or zipped, come after the summaries that can stand in for them."""
+    return name.lower().endswith((".fit", ".zip"))
 
 
 def _largest_expansion(size: int) -> int:
@@ -121,12 +143,17 @@ def _unpack(name: str, size: int, stream: IO[bytes], advance: Advance, limits: _
     watched = _Watched(name, stream)
     buffered = io.BufferedReader(watched, _HEAD)
     start = buffered.peek(_HEAD)
-    if not start.startswith(_ZIP_START):
+    zipped = start.startswith(_ZIP_START)
+    if not zipped:
         watched.on_read = lambda count: advance(count / max(size, 1))
-        head, encoding = webencodings.decode(start, "utf-8")
-        yield File(name, size, head, encoding.name, buffered)
+    if not zipped and not _is_tar(start):
+        yield File(name, size, start, buffered)
     elif limits.depth == MOST_NESTING:
-        raise DataError(f"{name} is a zip inside {MOST_NESTING} others. Unpack them and give the folder.")
+        kind = "a zip" if zipped else "an archive"
+        raise DataError(f"{name} is {kind} inside {MOST_NESTING} others. Unpack them and give the folder.")
+    elif not zipped:
+        expanded = gzip.GzipFile(fileobj=buffered) if start.startswith(_GZIP_START) else buffered
+        yield from _tar_files(name, expanded, limits)
     elif limits.depth == 0 and stream.seekable():
         yield from _zip_files(name, stream, advance, limits)
     else:
@@ -140,14 +167,21 @@ def _zip_files(name: str, stream: IO[bytes], advance: Advance, limits: _Limits) 
     with _undamaged(name, ValueError, OSError):
         archive = zipfile.ZipFile(stream)
     members = [each for each in archive.infolist() if each.file_size]
-    limits.spend(name, members)
+    members.sort(key=lambda member: _reading_order(member.filename))
     total, done = sum(member.file_size for member in members), 0
+    limits.spend(name, total, len(members))
+    if any(member.file_size > _largest_expansion(member.compress_size) for member in members):
+        raise _too_large(name)
     limits.depth += 1
     for member in (each for each in members if not _LITTER.search(each.filename)):
-        # Only these two methods are expanded a bounded piece at a time.
-        if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        if member.flag_bits & 1:
             raise DataError(
-                f"In {name}, {quoted(member.filename)} has a password or an unusual compression. "
+                f"{name} is a zip with a password. Unpack it with that, and give the files in it."
+            )
+        # Only these two methods are expanded a bounded piece at a time.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise DataError(
+                f"In {name}, {quoted(member.filename)} has an unusual compression. "
                 "Unpack the zip and give the folder."
             )
         with _undamaged(name, ValueError, OSError):
@@ -160,6 +194,48 @@ def _zip_files(name: str, stream: IO[bytes], advance: Advance, limits: _Limits) 
     limits.depth -= 1
 
 
+def _is_tar(start: bytes) -> bool:
+    if start.startswith(_GZIP_START):
+        with suppress(zlib.error):
+            start = zlib.decompressobj(31).decompress(start, 512)
+    return start[257:262] == b"ustar"
+
+
+def _tar_files(name: str, stream: "io.BufferedIOBase", limits: _Limits) -> Iterator[File]:
+    """A tar has no table of contents, so each file is counted against the limits as its header comes."""
+    counted = 0
+
+    def check_headers(position: int) -> None:
+        if position > counted + _LONGEST_TAR_HEADERS:
+            raise cut_short(name, "it holds data outside its files")
+
+    expanded = _Watched(name, stream)
+    expanded.on_read = check_headers
+    limits.depth += 1
+    with (
+        _undamaged(name, ValueError, RecursionError),
+        tarfile.open(fileobj=expanded, mode="r|", bufsize=_HEAD) as archive,
+    ):
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]
+            end = member.offset_data + member.size
+            limits.spend(name, max(end - counted, member.size, 0), 1)
+            counted = end
+            if member.isfile() and member.size and not _LITTER.search(member.name):
+                packed_on = (
+                    dt.datetime.fromtimestamp(member.mtime, dt.UTC).astimezone().date()
+                    if 10**9 < member.mtime < 2**32
+                    else None
+                )
+                inner = cast(IO[bytes], archive.extractfile(member))
+                for file in _unpack(f"{name}/{member.name}", member.size, inner, lambda share: None, limits):
+                    file.packed_on = file.packed_on or packed_on
+                    yield file
+        # The checksum is at the very end.
+        expanded.readall()
+    limits.depth -= 1
+
+
 def _real_date(year: int, month: int, day: int) -> dt.date | None:
     """Tools that leave an archive's dates out write 1970 or 1980."""
     with suppress(ValueError):
@@ -169,7 +245,7 @@ def _real_date(year: int, month: int, day: int) -> dt.date | None:
 
 @contextmanager
 def _undamaged(name: str, *more_faults: type[Exception]) -> Iterator[None]:
-    faults = _ZIP_FAULTS + more_faults
+    faults = _FAULTS + more_faults
     try:
         yield
     except faults:
@@ -183,7 +259,7 @@ def cut_short(name: str, sign: str = "") -> DataError:
 class _Watched(io.RawIOBase):
     """A stream that tells how many bytes it has given."""
 
-    def __init__(self, name: str, stream: IO[bytes]) -> None:
+    def __init__(self, name: str, stream: IO[bytes] | io.BufferedIOBase) -> None:
         self._name, self._stream, self._given = name, stream, 0
         self.on_read: Callable[[int], None] = lambda given: None
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import os
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,14 +10,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 from veilband.errors import DataError
+from veilband.sources.exports.choices import People
 from veilband.sources.exports.csv_tables import read_csv
-from veilband.sources.exports.dating import date_in_name
-from veilband.sources.exports.days import Day
+from veilband.sources.exports.dating import Dates, dates_of
+from veilband.sources.exports.days import MEASURES, Day
 from veilband.sources.exports.files import File, Progress, walk
 from veilband.sources.exports.records import Choices, Records, merge
 from veilband.sources.exports.tables import Layout
 from veilband.sources.exports.times import DateOrder, find_zone
-from veilband.sources.exports.vendors import apple, fitbit_tables, fitbit_takeout, garmin, samsung
+from veilband.sources.exports.vendors import (
+    apple,
+    daily,
+    fitbit_tables,
+    fitbit_takeout,
+    garmin,
+    google_fit,
+    health_connect,
+    samsung,
+)
+from veilband.sources.kinds import HEAD_BYTES, file_kind
+
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 class Vendor(NamedTuple):
@@ -26,11 +40,20 @@ class Vendor(NamedTuple):
     read: Callable[[File, Records], bool] = lambda file, records: False
 
 
+# The first to know a file reads it.
 VENDORS = {
     "Garmin": Vendor(read=garmin.read),
     "Apple Health": Vendor(read=apple.read),
-    "Fitbit": Vendor(fitbit_tables.LAYOUTS, fitbit_takeout.read),
+    "Health Connect": Vendor(read=health_connect.read),
     "Samsung Health": Vendor(samsung.LAYOUTS),
+    "Google Fit": Vendor(google_fit.LAYOUTS, google_fit.read),
+    "Oura": Vendor(daily.OURA),
+    "Fitbit": Vendor(fitbit_tables.LAYOUTS + fitbit_takeout.LAYOUTS, fitbit_takeout.read),
+    "Whoop": Vendor(daily.WHOOP),
+    "Withings": Vendor(daily.WITHINGS),
+    "Zepp Life": Vendor(daily.ZEPP),
+    "Mi Fitness": Vendor(daily.MI_FITNESS),
+    "a plain table": Vendor(daily.PLAIN),
 }
 
 
@@ -40,6 +63,17 @@ class Export:
 
     days: list[Day]
     made_on: dt.date | None
+    vendors: list[str]
+    # Days dated after the export was made, which are left out.
+    future_days: int
+
+    def checked_days(self, path: object) -> list[Day]:
+        if not self.days:
+            raise DataError(
+                f"{path} is an export, but it has no record of steps, sleep or resting heart rate. "
+                "Export again with those included; from Garmin, take the wellness files, not an activity's."
+            )
+        return self.days
 
 
 def load_export(
@@ -50,29 +84,48 @@ def load_export(
     date_order: DateOrder | None = None,
     progress: Progress | None = None,
 ) -> Export:
-    """Read a zip, a folder or one file. Files are known by their content.
+    """Read an archive, a folder or one file. Files are known by their content, where that can tell.
 
     `timezone`, `person` and `date_order` serve where the files cannot tell. `progress` is called with the
     bytes done and their total.
     """
-    choices = Choices(find_zone(timezone), person, date_order)
+    choices = Choices(find_zone(timezone), People(person), date_order)
     found = {name: Records(choices) for name in VENDORS}
-    dates = []
+    dates = defaultdict[str, set[Dates]](set)
     with closing(walk(Path(path), progress or (lambda done, total: None))) as files:
         for file in files:
-            if any(
-                vendor.read(file, found[name]) or read_csv(file, vendor.layouts, found[name])
-                for name, vendor in VENDORS.items()
-            ):
-                dates.append(file.stated_date or date_in_name(file.name, choices.zone) or file.packed_on)
+            for name, vendor in VENDORS.items():
+                if vendor.read(file, found[name]) or read_csv(file, vendor.layouts, found[name]):
+                    dates[name].add(dates_of(file, choices.zone))
+                    break
     if not dates:
-        raise DataError(
-            f"{path} holds no steps, sleep or resting heart rate in a form that Veilband reads. Give a zip, "
-            "a folder or a file from Apple Health (XML), Fitbit (Takeout JSON, or CSV with English column "
-            "names), Fitabase (daily tables as CSV), Samsung Health (CSV) or Garmin (wellness FIT files)."
-        )
-    found["Fitbit"].check_person(str(path))
-    return Export(merge(list(found.values())), max(filter(None, dates), default=None))
+        raise _not_an_export(Path(path))
+    choices.people.check(str(path))
+    measures, future = [], set()
+    for name, theirs in dates.items():
+        last_day = max(each.last_day for each in theirs)
+        measures.append(found[name].measures())
+        for values in measures[-1].values():
+            for date in [date for date in values if date > last_day]:
+                future.add(date)
+                del values[date]
+    made_on = max(
+        (each.made_on for theirs in dates.values() for each in theirs if each.made_on), default=None
+    )
+    return Export(merge(measures), made_on, list(dates), len(future))
+
+
+def _not_an_export(path: Path) -> DataError:
+    kind = None
+    if path.is_file():
+        with path.open("rb") as file:
+            kind = "a workbook" if path.suffix.lower() in _WORKBOOKS else file_kind(file.read(HEAD_BYTES))
+    *brands, _ = VENDORS
+    return DataError(
+        f"{path} {f'is {kind}, and ' if kind else ''}holds no steps, sleep or resting heart rate in a form "
+        f"that Veilband reads. Give an export from {', '.join(sorted(brands))} or Fitabase, with its files' "
+        f"own names, or a CSV file with the column date and any of {', '.join(MEASURES)}."
+    )
 
 
 def read_export(
@@ -84,10 +137,5 @@ def read_export(
     progress: Progress | None = None,
 ) -> list[Day]:
     """The days that `load_export` finds. An export without any is an error."""
-    days = load_export(path, timezone=timezone, person=person, date_order=date_order, progress=progress).days
-    if not days:
-        raise DataError(
-            f"{path} is an export, but it has no record of steps, sleep or resting heart rate. "
-            "Export again with those included; from Garmin, take the wellness files, not an activity's."
-        )
-    return days
+    export = load_export(path, timezone=timezone, person=person, date_order=date_order, progress=progress)
+    return export.checked_days(path)

@@ -2,26 +2,22 @@
 
 import datetime as dt
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
 
-from veilband.errors import DataError
-from veilband.sources.exports.days import Day
-from veilband.sources.exports.timeline import Floats, Integers, Timeline, past_earlier, uncovered_shares
+from veilband.sources.exports.choices import People
+from veilband.sources.exports.days import MEASURES, Day, is_possible
+from veilband.sources.exports.sleep import SleepLog, minutes_by_date
+from veilband.sources.exports.timeline import UNKNOWN_OFFSET, Floats, Integers, Timeline, uncovered_shares
 from veilband.sources.exports.times import DAY, DateOrder, date_of, offset_at
-from veilband.study.attribute import match_key
-from veilband.text import listed, quoted
 
-# A shorter break between sleep records is waking in the night, not the end of it.
-_NIGHT_BREAK = 90 * 60
-# Fitbit's CSV drops the seconds of a log that its JSON keeps.
-_SAME_LOG = 120
+# Some apps write a day's total as one record, which is not spread evenly over its hours.
+_DAY_TOTAL = 12 * 3600
 
 ByDate = dict[dt.date, float]
 
@@ -30,167 +26,118 @@ ByDate = dict[dt.date, float]
 class Choices:
     """What the wearer has said where the files may not."""
 
-    zone: dt.tzinfo | None = None
-    person: str | None = None
-    date_order: DateOrder | None = None
+    zone: dt.tzinfo | None
+    people: People
+    date_order: DateOrder | None
 
 
-class SleepLog(NamedTuple):
-    """A whole night or nap, for which the vendor has counted the minutes."""
-
-    start: int
-    end: int
-    minutes: float
-    date: dt.date
-
-
-@dataclass
 class Records:
     """All that one vendor's files say. An amount of zero is a record without a value."""
 
-    choices: Choices
-    steps: Timeline = field(default_factory=Timeline)
-    # From files that look like steps but are not named so. They count only if there are no others.
-    likely_steps: Timeline = field(default_factory=Timeline)
-    # Sleep stages. The amount is 1 for asleep and 0 for awake or in bed.
-    sleep: Timeline = field(default_factory=Timeline)
-    heart_rates: Timeline = field(default_factory=Timeline)
-    sleep_logs: list[SleepLog] = field(default_factory=list)
-    # The vendor's own figures for whole days, by measure. They replace what is summed here.
-    day_values: defaultdict[str, defaultdict[dt.date, set[float]]] = field(
-        default_factory=lambda: defaultdict(lambda: defaultdict(set))
-    )
-    running_totals: defaultdict[tuple[dt.date, Hashable], dict[Hashable, float]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )
-    people: set[str] = field(default_factory=set)
-    usual_zone: dt.tzinfo | None = None
-    # The device's offset from UTC, by the Unix time at which it said so.
-    offsets: dict[int, int] = field(default_factory=dict)
+    def __init__(self, choices: Choices) -> None:
+        self.choices = choices
+        self.steps = Timeline()
+        self.heart_rates = Timeline()
+        # The amount of a stage is 1 for asleep, and 0 for awake or in bed.
+        self.sleep_stages = Timeline()
+        self.sleep_logs: list[SleepLog] = []
+        self.ids_with_stages: set[str] = set()
+        # The vendor's own figures for whole days, by measure. They replace what is summed here.
+        self.day_values = {measure: defaultdict[dt.date, set[float]](set) for measure in MEASURES}
+        # For records without an offset: the wearer's zone at some Unix times, and at others.
+        self.zones: dict[int, dt.tzinfo] = {}
+        self.usual_zone: dt.tzinfo | None = None
+        self._running_totals = defaultdict[tuple[dt.date, Hashable], dict[Hashable, float]](dict)
+        self._day_long_walks: set[tuple[int, int, int, float, int]] = set()
 
     def add_day(self, measure: str, date: dt.date | None, value: float) -> None:
         if date:
-            self.day_values[measure][date].add(value)
-
-    def is_chosen(self, people: Sequence[str]) -> list[bool]:
-        """Which rows of a table of several people to read."""
-        self.people.update(filter(None, people))
-        if self.choices.person is None or not any(people):
-            return [True] * len(people)
-        return [_person_key(person) == _person_key(self.choices.person) for person in people]
-
-    def check_person(self, source: str) -> None:
-        """Make sure that the days are one person's."""
-        keys, chosen, known = set(map(_person_key, self.people)), self.choices.person, sorted(self.people)
-        if chosen is None and len(keys) > 1:
-            raise DataError(
-                f"{source} holds {len(keys)} people. Say which with --person ID: {listed(known)}."
-            )
-        if chosen is not None and keys and _person_key(chosen) not in keys:
-            raise DataError(f"{source} has no person {quoted(chosen)}. Choose from {listed(known)}.")
+            self.day_values[measure][date].add(value if is_possible(measure, value) else 0)
 
     def add_running_total(
         self, date: dt.date, steps: float, device: Hashable, activity: Hashable = None
     ) -> None:
-        """One device's total so far on a day, for one kind of activity."""
-        totals = self.running_totals[date, device]
+        """One device's steps so far on a day, for one kind of activity."""
+        totals = self._running_totals[date, device]
         totals[activity] = max(steps, totals.get(activity, 0))
 
-    def measures(self) -> tuple[ByDate, ByDate, ByDate]:
-        """Steps, sleep minutes and resting heart rates, unrounded."""
-        steps, sleep, rates = self._steps(), self._sleep(), self._heart_rates()
-        for measure, ours in (("steps", steps), ("sleep_minutes", sleep), ("resting_heart_rate", rates)):
-            for date, values in self.day_values[measure].items():
-                combine = fmean if ours is rates else max
-                ours[date] = combine(values - {0}) if any(values) else ours.get(date, 0)
-        return steps, sleep, rates
+    def add_walks(
+        self, start: Integers, end: Integers, offset: Integers, steps: Floats, source: Integers
+    ) -> None:
+        """Steps from a store that many apps write to."""
+        long = end - start >= _DAY_TOTAL
+        columns = (
+            column[long & (end - start < 2 * DAY)].tolist() for column in (start, end, offset, steps, source)
+        )
+        self._day_long_walks.update(zip(*columns, strict=True))
+        # A record that runs backwards still says when its steps were taken.
+        self.steps.add(*(column[~long] for column in (start, np.maximum(start, end), offset, steps, source)))
 
-    def _offset_at(self, instant: int) -> int:
-        place = bisect_left(self._offset_times, instant)
-        near = [
-            time for time in self._offset_times[max(place - 1, 0) : place + 1] if abs(time - instant) < DAY
-        ]
-        if near:
-            return self.offsets[min(near, key=lambda time: abs(time - instant))]
-        return offset_at(instant, self.choices.zone or self.usual_zone)
+    def measures(self) -> dict[str, ByDate]:
+        """Each measure by date, unrounded."""
+        logs = [log for log in self.sleep_logs if not log.id or log.id not in self.ids_with_stages]
+        sleep = minutes_by_date(self.sleep_stages.batches(self.offset_at), logs)
+        found = dict(zip(MEASURES, (self._steps(), sleep, self._heart_rates()), strict=True))
+        for measure, summed in found.items():
+            for date, values in self.day_values[measure].items():
+                summed[date] = _combined(measure, values) or summed.get(date, 0)
+        return found
+
+    def offset_at(self, instant: int) -> int:
+        """The wearer's offset from UTC. Call it only once every file is read."""
+        place = bisect_left(self._zone_times, instant)
+        around = self._zone_times[max(place - 1, 0) : place + 1]
+        nearest = min(around, key=lambda time: abs(time - instant), default=instant + DAY)
+        near = self.zones[nearest] if abs(nearest - instant) < DAY else None
+        return offset_at(instant, near or self.choices.zone or self.usual_zone)
 
     @cached_property
-    def _offset_times(self) -> list[int]:
-        return sorted(self.offsets)
+    def _zone_times(self) -> list[int]:
+        return sorted(self.zones)
 
     def _steps(self) -> ByDate:
         steps: ByDate = {}
-        for batch in (self.steps or self.likely_steps).batches(self._offset_at):
+        for batch in self.steps.batches(self.offset_at):
             # A watch that counted nothing may have lain on a table, so it covers no time.
             moved = batch.amount > 0
             counted = batch.amount * batch.own
             counted[moved] *= uncovered_shares(batch.start[moved], batch.end[moved], batch.precedence[moved])
             _add_by_date(steps, batch.start + batch.offset, counted)
-        for (date, _), totals in self.running_totals.items():
+        for start, end, offset, total, source in self._day_long_walks:
+            middle = (start + end) // 2 + (self.offset_at(start) if offset == UNKNOWN_OFFSET else offset)
+            self.add_running_total(date_of(middle // DAY), total, source, start)
+        for (date, _), totals in self._running_totals.items():
             steps[date] = max(steps.get(date, 0), sum(totals.values()))
         return steps
-
-    def _sleep(self) -> ByDate:
-        minutes: ByDate = {}
-        nights: list[tuple[int, int]] = []
-        for batch in self.sleep.batches(self._offset_at):
-            asleep = batch.amount > 0
-            layer = 2 * batch.precedence + asleep
-            start = past_earlier(batch.start, batch.end, layer)
-            counted = (batch.end - start) * uncovered_shares(start, batch.end, layer) / 60
-            reach = np.maximum.accumulate(batch.end)
-            begins = np.append(True, batch.start[1:] - reach[:-1] >= _NIGHT_BREAK)
-            firsts = np.flatnonzero(begins)
-            waking = np.maximum.reduceat((batch.end + batch.offset) * asleep, firsts)[np.cumsum(begins) - 1]
-            _add_by_date(minutes, waking[asleep & batch.own], counted[asleep & batch.own])
-            if self.sleep_logs:
-                nights += zip(batch.start[batch.own].tolist(), reach[batch.own].tolist(), strict=True)
-        for log in _without_repeats(self.sleep_logs):
-            # Stages know the minutes awake, so a log counts only where there are none.
-            earlier = bisect_left(nights, (log.end,))
-            if not earlier or nights[earlier - 1][1] <= log.start:
-                minutes[log.date] = minutes.get(log.date, 0) + log.minutes
-        return minutes
 
     def _heart_rates(self) -> ByDate:
         sums: ByDate = {}
         counts: ByDate = {}
-        for batch in self.heart_rates.batches(self._offset_at):
+        for batch in self.heart_rates.batches(self.offset_at):
             _add_by_date(sums, batch.start + batch.offset, batch.amount * batch.own)
             _add_by_date(counts, batch.start + batch.offset, np.sign(batch.amount) * batch.own)
         return {date: total / max(counts[date], 1) for date, total in sums.items()}
 
 
-def merge(vendors: Sequence[Records]) -> list[Day]:
-    """Days, rounded last. Where vendors differ, the largest total counts, and the mean heart rate."""
-    steps: Counter[dt.date] = Counter()
-    sleep: Counter[dt.date] = Counter()
-    rates: defaultdict[dt.date, list[float]] = defaultdict(list)
-    dates: set[dt.date] = set()
-    for records in vendors:
-        their_steps, their_sleep, their_rates = records.measures()
-        dates.update(their_steps, their_sleep, their_rates)
-        steps |= Counter({date: _nearest(value) for date, value in their_steps.items()})
-        sleep |= Counter({date: _nearest(value) for date, value in their_sleep.items()})
-        for date, rate in their_rates.items():
-            rates[date] += [rate] if rate else []
-    return [Day(date, steps.get(date), sleep.get(date), _mean_rate(rates[date])) for date in sorted(dates)]
+def merge(vendors: Iterable[dict[str, ByDate]]) -> list[Day]:
+    """Several vendors' measures as days, rounded last."""
+    found = defaultdict[dt.date, dict[str, list[float]]](lambda: {measure: [] for measure in MEASURES})
+    for measures in vendors:
+        for measure, values in measures.items():
+            for date, value in values.items():
+                found[date][measure].append(value)
+    days = []
+    for date in sorted(found):
+        steps, sleep, rate = (_combined(measure, values) for measure, values in found[date].items())
+        rate = round(rate, 2)
+        days.append(Day(date, _nearest(steps), _nearest(sleep), rate if rate % 1 else _nearest(rate)))
+    return days
 
 
-def _person_key(person: str) -> str:
-    """A data frame may have saved the Id as a decimal number."""
-    return match_key(person).removesuffix(".0")
-
-
-def _without_repeats(logs: list[SleepLog]) -> Iterator[SleepLog]:
-    """Logs cut down to the share of their time that no earlier log holds."""
-    reach = None
-    for log in sorted(logs, key=lambda log: (not log.minutes, log.start, -log.end, -log.minutes)):
-        if reach is None or reach <= log.start or not log.minutes:
-            yield log
-        elif log.end - reach > _SAME_LOG:
-            yield log._replace(minutes=log.minutes * (log.end - reach) / (log.end - log.start))
-        reach = log.end if reach is None else max(reach, log.end)
+def _combined(measure: str, values: Iterable[float]) -> float:
+    """Totals for one day are never added: the largest counts. Heart rates give their mean."""
+    real = [value for value in values if value] or [0]
+    return fmean(real) if measure == "resting_heart_rate" else max(real)
 
 
 def _add_by_date(totals: ByDate, local_seconds: Integers, amounts: Floats) -> None:
@@ -200,13 +147,6 @@ def _add_by_date(totals: ByDate, local_seconds: Integers, amounts: Floats) -> No
         totals[date] = totals.get(date, 0) + amount
 
 
-def _nearest(value: float) -> int:
-    """Halves go up, also when single precision has left them a little short."""
-    return int(round(value, 3) + 0.5)
-
-
-def _mean_rate(rates: list[float]) -> float | None:
-    if not rates:
-        return None
-    rate = round(fmean(rates), 2)
-    return int(rate) if rate.is_integer() else rate
+def _nearest(value: float) -> int | None:
+    """Halves go up, also when single precision has left them a little short. Zero is no value."""
+    return int(round(value, 3) + 0.5) or None

@@ -12,11 +12,15 @@ from veilband.sources import delimited
 from veilband.sources.exports import cells
 from veilband.sources.exports.days import MOST_HEART_RATE, MOST_SLEEP_MINUTES, MOST_STEPS
 from veilband.sources.exports.files import File, cut_short
-from veilband.sources.exports.records import Records, SleepLog
-from veilband.sources.exports.times import DAY, DateOrder, date_of, seconds, settle_order
+from veilband.sources.exports.records import Records
+from veilband.sources.exports.sleep import SleepLog
+from veilband.sources.exports.times import DAY, DateOrder, date_of, find_zone, seconds, settle_order
 
 # A month of minutes takes 3 MB.
 _MOST_JSON_MEGABYTES = 50
+
+# A table with one of these is a plain table, whatever other columns it has.
+PLAIN_NAMES = ("sleep_minutes", "resting_heart_rate")
 
 Entries = list[dict[str, Any]]
 
@@ -24,7 +28,8 @@ Entries = list[dict[str, Any]]
 def add_rows(table: "Table", records: Records) -> None:
     """Each row is a day or, if it has a start and an end, one night or nap."""
     layout = table.layout
-    dates = table.dates(layout.date or layout.end)
+    starts, ends = table.times(layout.start), table.times(layout.end)
+    dates = [date or (end and end.date()) for date, end in zip(table.dates(layout.date), ends, strict=True)]
     for measure, name, most in (
         ("steps", layout.steps, MOST_STEPS),
         ("resting_heart_rate", layout.heart_rate, MOST_HEART_RATE),
@@ -34,9 +39,8 @@ def add_rows(table: "Table", records: Records) -> None:
                 records.add_day(measure, date, value)
     most = MOST_SLEEP_MINUTES * layout.per_minute
     stages = [table.amounts(name, most) for name in layout.sleep if name in table.columns]
-    spans = table.times(layout.start), table.times(layout.end)
-    for date, start, end, *asleep in zip(dates, *spans, *stages, strict=True) if stages else ():
-        minutes = sum(asleep) / layout.per_minute
+    for date, start, end, *asleep in zip(dates, starts, ends, *stages, strict=True) if stages else ():
+        minutes = sum(asleep) / layout.per_minute if sum(asleep) <= most else 0
         if date and end:
             records.sleep_logs.append(SleepLog(seconds(start or end), seconds(end), minutes, date))
         else:
@@ -45,7 +49,10 @@ def add_rows(table: "Table", records: Records) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """A kind of table, by the names of its columns. A name that ends in "?" may be absent."""
+    """A kind of table, by the names of its columns.
+
+    "Date|Datum" is either name, "Steps?" may be absent, and "#1" is the first column, whatever its name.
+    """
 
     date: str = ""
     start: str = ""
@@ -57,6 +64,7 @@ class Layout:
     heart_rate: str = ""
     # Further columns, which tell this table from others or which `read` uses.
     others: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
     # Where the columns do not tell, a pattern that the file's name or top must show.
     mark: str = ""
     usual_order: DateOrder | None = None
@@ -98,12 +106,21 @@ class Table:
             for time, text in zip(self.times(name), self.texts(name), strict=True)
         ]
 
+    def zones(self, name: str, default: dt.tzinfo | None) -> list[dt.tzinfo | None]:
+        return cells.parse_column(
+            self.texts(name),
+            lambda text: default if cells.is_placeholder(text) else find_zone(text),
+            self.place(name),
+        )
+
     def only(self, kept: Sequence[bool]) -> "Table":
         columns = {name: list(compress(column, kept)) for name, column in self.columns.items()}
         return replace(self, numbers=list(compress(self.numbers, kept)), columns=columns)
 
     def place(self, name: str) -> cells.Place:
-        return lambda row: f"{self.file.name}, {self.where.format(self.numbers[row], name.rstrip('?'))}"
+        return lambda row: (
+            f"{self.file.name}, {self.where.format(self.numbers[row], name.rstrip('?').split('|')[0])}"
+        )
 
 
 def order_of(tables: Sequence[Table], asked: DateOrder | None) -> DateOrder:
@@ -115,14 +132,19 @@ def order_of(tables: Sequence[Table], asked: DateOrder | None) -> DateOrder:
 def read_entries(file: File, layout: Layout, records: Records, entries: Entries) -> None:
     """Read JSON objects as the rows of a table."""
     keys = {name: name.rstrip("?") for name in layout.names}
-    columns = {name: [str(entry.get(key)) for entry in entries] for name, key in keys.items()}
+    columns = {name: [_text(entry.get(key)) for entry in entries] for name, key in keys.items()}
     table = Table(file, layout, columns, list(range(1, len(entries) + 1)), "entry {}, {}")
     table.order = order_of([table], records.choices.date_order)
     layout.read(table, records)
 
 
-def load_json(file: File, shape: Any = Entries) -> Any:
-    file.check_size(_MOST_JSON_MEGABYTES)
+def _text(value: object) -> str:
+    """Fitbit wraps a rate in an object, and Garmin's older exports a date."""
+    return str(value.get("value", value.get("date")) if isinstance(value, dict) else value)
+
+
+def load_json(file: File, shape: Any = Entries, megabytes: int = _MOST_JSON_MEGABYTES) -> Any:
+    file.check_size(megabytes)
     with delimited.open_text(file.stream, file.name) as text:
         try:
             return msgspec.json.decode(text.read(), type=shape)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,10 @@ class Rank(IntEnum):
     IN_BED = 3
 
 
+# A start, an end, an offset from UTC, an amount, and its source's name and rank.
+Row = tuple[int, int, int, float, str, Rank]
+
+
 class Batch(NamedTuple):
     """Records in Unix seconds. Those that are not `own` are neighbours, which another batch counts."""
 
@@ -53,9 +58,6 @@ class Timeline:
         self._periods: defaultdict[int, bytearray] = defaultdict(bytearray)
         self._size_limits: defaultdict[int, int] = defaultdict(lambda: 2**20)
 
-    def __bool__(self) -> bool:
-        return bool(self._periods)
-
     def source(self, name: str = "", rank: Rank = Rank.OTHER) -> int:
         """The number by which `add` knows a device or an app."""
         number = self._sources.setdefault((rank, name), len(self._sources))
@@ -63,11 +65,11 @@ class Timeline:
             raise DataError(f"The export names over {MOST_SOURCES:,} devices. Give one wearer's export.")
         return number
 
-    def add_rows(self, rows: Iterable[tuple[int, int, int, float, str]]) -> None:
-        """Records as a start, an end, an offset, an amount and a device's name."""
-        if columns := list(zip(*rows, strict=True)):
-            start, end, offset, amount, devices = columns
-            self.add(start, end, offset, amount, [self.source(device) for device in devices])
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        remaining = iter(rows)
+        while columns := list(zip(*islice(remaining, 10_000), strict=True)):
+            start, end, offset, amount, names, ranks = columns
+            self.add(start, end, offset, amount, list(map(self.source, names, ranks)))
 
     def add(
         self, start: ArrayLike, end: ArrayLike, offset: ArrayLike, amount: ArrayLike, source: ArrayLike

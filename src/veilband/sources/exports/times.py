@@ -10,6 +10,7 @@ from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from veilband.errors import DataError
+from veilband.sources.exports.choices import ChoiceNeeded
 from veilband.text import quoted, suggestion
 
 DateOrder = Literal["day-first", "month-first"]
@@ -94,9 +95,12 @@ def settle_order(
         return "day-first"
     if usual:
         return usual
-    raise DataError(
+    raise ChoiceNeeded(
         f"{source}: {quoted(unclear[0])} may put the day or the month first, and no other date settles "
-        "which. Add --date-order day-first or --date-order month-first."
+        "which. Add --date-order day-first or --date-order month-first.",
+        "date_order",
+        f"In the date {quoted(unclear[0])}, does the day or the month come first?",
+        _ORDERS,
     )
 
 

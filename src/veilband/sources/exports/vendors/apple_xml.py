@@ -7,6 +7,7 @@ can neither trip over it nor learn of an entity.
 import codecs
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from html.parser import HTMLParser
 from xml.parsers import expat
 
@@ -15,6 +16,9 @@ from veilband.sources.exports.files import File, cut_short
 from veilband.text import quoted
 
 Record = dict[str, str]
+
+# The key of the metadata entry in which some records name their time zone.
+ZONE = "HKTimeZone"
 
 _BLOCK = 2**19
 # Records are handed on in runs of at least this many, for which NumPy is quick.
@@ -34,7 +38,10 @@ def is_health_data(file: File) -> bool:
 
 
 def read_records(file: File, types: Sequence[str]) -> Iterator[tuple[str, list[Record]]]:
-    """Runs of records of one type, as their attributes. Blocks without any of the types are not parsed."""
+    """Runs of records of one type, as their attributes. The type ZONE is whatever names a zone.
+
+    Blocks without any of the types are not parsed.
+    """
     marks = [kind.encode() for kind in types]
     waiting: dict[str, list[Record]] = {kind: [] for kind in types}
     for block in _blocks(file):
@@ -42,6 +49,8 @@ def read_records(file: File, types: Sequence[str]) -> Iterator[tuple[str, list[R
             for record in _parse(file, block, marks):
                 if (run := waiting.get(record.get("type", ""))) is not None:
                     run.append(record)
+                if ZONE in record:
+                    waiting[ZONE].append(record)
             for kind in [kind for kind, run in waiting.items() if len(run) >= _RUN]:
                 yield kind, waiting[kind]
                 waiting[kind] = []
@@ -51,7 +60,7 @@ def read_records(file: File, types: Sequence[str]) -> Iterator[tuple[str, list[R
 def _parse(file: File, block: bytes, marks: list[bytes]) -> list[Record]:
     found: list[Record] = []
     parser = expat.ParserCreate("utf-8")
-    parser.StartElementHandler = lambda tag, attributes: found.append(attributes) if tag == "Record" else None
+    parser.StartElementHandler = partial(_keep, found)
     try:
         parser.Parse(b"<block>%b</block>" % block, True)
     except expat.ExpatError:
@@ -59,17 +68,27 @@ def _parse(file: File, block: bytes, marks: list[bytes]) -> list[Record]:
     return found
 
 
-class _LoneRecord(HTMLParser):
-    """One record by the forgiving rules of HTML, which gives names in lower case."""
+def _keep(found: list[Record], tag: str, attributes: Record) -> None:
+    if tag == "Record":
+        found.append(attributes)
+    elif tag in ("Workout", "Correlation"):
+        found.append({"startDate": attributes.get("startDate", "")})
+    elif attributes.get("key") == ZONE and found and found[-1].get("startDate"):
+        found[-1][ZONE] = attributes.get("value", "")
+
+
+class _Lenient(HTMLParser):
+    """A parser by the forgiving rules of HTML, which gives names in lower case."""
 
     def __init__(self, text: str) -> None:
         super().__init__()
-        self.record: Record = {}
+        self.found: list[Record] = []
         self.feed(text)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "record":
-            self.record = {_NAMES.get(name, name): value or "" for name, value in reversed(attrs)}
+        _keep(
+            self.found, tag.title(), {_NAMES.get(name, name): value or "" for name, value in reversed(attrs)}
+        )
 
 
 def _salvage(file: File, block: bytes, marks: list[bytes]) -> Iterator[Record]:
@@ -79,7 +98,7 @@ def _salvage(file: File, block: bytes, marks: list[bytes]) -> Iterator[Record]:
         if not any(mark in own for mark in marks):
             continue
         text = piece.decode(errors="replace").strip()
-        record = _LoneRecord(f"<Record {text}").record
+        record = next(iter(_Lenient(f"<Record {text}").found), {})
         # A lost quote runs two attributes together.
         lost = any(name not in record and f"{name}=".encode() in own for name in _NEEDED)
         if lost or not record.get("type", "").isalnum():
@@ -114,12 +133,12 @@ def _blocks(file: File) -> Iterator[bytes]:
 
 
 def _last_boundary(text: bytes) -> int:
-    record = text.rfind(_RECORD)
+    record = max(text.rfind(_RECORD), text.rfind(b"<Workout "))
     return record if record > 0 else max(text.rfind(b"<"), 0)
 
 
 def _utf8_reader(file: File) -> Callable[[], bytes]:
-    if file.encoding == "utf-8":
+    if not file.start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return lambda: file.stream.read(_BLOCK)
     recoded = codecs.EncodedFile(file.stream, "utf-8", "utf-16", errors="replace")
     return lambda: recoded.read(_BLOCK)

@@ -1,24 +1,32 @@
-"""Fitbit's archive from Google Takeout: JSON files of about a month each, among thousands of others."""
+"""Fitbit's archive from Google Takeout: JSON and newer CSV series, among thousands of other files."""
 
 import re
 from contextlib import suppress
+from functools import partial
 
 from veilband.errors import DataError
 from veilband.sources import delimited
 from veilband.sources.exports import cells
-from veilband.sources.exports.days import MOST_STEPS
+from veilband.sources.exports.days import MOST_SLEEP_MINUTES, MOST_STEPS
 from veilband.sources.exports.files import File
 from veilband.sources.exports.records import Records
-from veilband.sources.exports.tables import Layout, load_json, read_entries
-from veilband.sources.exports.timeline import UNKNOWN_OFFSET
-from veilband.sources.exports.times import DAY, find_zone, parse_time, seconds, settle_order
+from veilband.sources.exports.sleep import SleepLog
+from veilband.sources.exports.tables import Layout, Table, load_json, read_entries
+from veilband.sources.exports.timeline import UNKNOWN_OFFSET, Rank
+from veilband.sources.exports.times import (
+    DAY,
+    date_of,
+    find_zone,
+    offset_at,
+    parse_time,
+    seconds,
+    settle_order,
+)
 
 _OWN_NAME = re.compile(r"(steps|sleep|resting_heart_rate)-\d{4}-\d\d-\d\d.*\.json", re.IGNORECASE)
-# These have the very shape of steps.
-_LOOK_ALIKES = re.compile(
-    r"altitude|calorie|distance|elevation|floors|heart|height|minutes|sleep|weight", re.IGNORECASE
-)
-_MOST_STEPS_A_MINUTE = 350
+# Distance, calories and other series have the very shape of steps, so only the name can tell.
+_STEPS_NAME = re.compile(r"\bsteps[-_ ]?([\d.(]|$)", re.IGNORECASE)
+_PHONE = re.compile(r"phone|mobile|\bapp\b|health (connect|kit)", re.IGNORECASE)
 
 _SLEEP = Layout(
     date="dateOfSleep", start="startTime", end="endTime", sleep=("minutesAsleep",), usual_order="month-first"
@@ -32,17 +40,12 @@ def read(file: File, records: Records) -> bool:
         with suppress(DataError):
             for _, row in delimited.read_records(file.stream, file.name, ["timezone"]):
                 records.usual_zone = find_zone(row["timezone"])
-        return False
+        return True
     kind = _kind(file)
-    if kind == "sleep":
-        read_entries(file, _SLEEP, records, load_json(file))
-    elif kind == "resting_heart_rate":
-        entries = [
-            row | inner if isinstance(inner := row.get("value"), dict) else row for row in load_json(file)
-        ]
-        read_entries(file, _HEART_RATES, records, entries)
-    elif kind == "steps":
-        return _add_steps(file, records)
+    if kind == "steps":
+        _add_json_steps(file, records)
+    elif kind:
+        read_entries(file, _SLEEP if kind == "sleep" else _HEART_RATES, records, load_json(file))
     return kind is not None
 
 
@@ -53,29 +56,20 @@ def _kind(file: File) -> str | None:
             return "sleep"
         if '"dateTime"' in head and re.search(r'"value"\s*:\s*\{[^{}]*"error"', head):
             return "resting_heart_rate"
-        plain = '"dateTime"' in head and re.search(r'"value"\s*:\s*["\d]', head)
-        if plain and ("steps" in file.base_name.casefold() or not _LOOK_ALIKES.search(file.base_name)):
+        if '"dateTime"' in head and _STEPS_NAME.search(file.base_name):
             return "steps"
     named = _OWN_NAME.fullmatch(file.base_name)
     return named[1].lower() if named else None
 
 
-def _add_steps(file: File, records: Records) -> bool:
-    """Steps by the minute, stamped in UTC."""
+def _add_json_steps(file: File, records: Records) -> None:
+    """Steps by the minute, stamped in UTC. Fitbit has merged the devices, so these count before the CSV's."""
     entries = load_json(file)
     stamps, counts = ([str(entry.get(key)) for entry in entries] for key in ("dateTime", "value"))
-    named = "steps" in file.base_name.casefold()
-    if not named and not all(text.isdigit() and len(text) < 4 for text in counts):
-        return False
     steps = cells.amounts(counts, MOST_STEPS, lambda row: f"{file.name}, entry {row + 1}, value")
     starts = _instants(file, stamps, records)
-    # Altitude comes in tens of feet, and minutes of activity by the day.
-    odd = max(steps, default=0) > _MOST_STEPS_A_MINUTE or not any(count % 10 for count in steps)
-    if not named and (odd or not any(start % DAY for start in starts)):
-        return False
-    timeline = records.steps if named else records.likely_steps
-    timeline.add(starts, [start + 60 for start in starts], UNKNOWN_OFFSET, steps, timeline.source())
-    return True
+    source = records.steps.source(rank=Rank.WATCH)
+    records.steps.add(starts, [start + 60 for start in starts], UNKNOWN_OFFSET, steps, source)
 
 
 def _instants(file: File, stamps: list[str], records: Records) -> list[int]:
@@ -91,3 +85,63 @@ def _instants(file: File, stamps: list[str], records: Records) -> list[int]:
         )
 
     return [date + clock for date, clock in zip(parse(dates), parse(clocks), strict=True)]
+
+
+def _add_csv_steps(table: Table, records: Records) -> None:
+    """A tracker's row is a minute. A phone's may start within one, and is taken to end with it."""
+    sources = table.texts("data source")
+    ranks = {source: Rank.PHONE if _PHONE.search(source) else Rank.OTHER for source in set(sources)}
+    records.steps.add_rows(
+        (
+            (start := seconds(time.replace(microsecond=0))),
+            start // 60 * 60 + 60,
+            UNKNOWN_OFFSET,
+            steps,
+            source,
+            ranks[source],
+        )
+        for time, steps, source in zip(
+            table.times("timestamp"), table.amounts("steps", MOST_STEPS), sources, strict=True
+        )
+        if time
+    )
+
+
+def _add_csv_sleeps(table: Table, records: Records) -> None:
+    """A night is listed in UTC for each version of the algorithm. Keep it in local time, as the JSON does."""
+    columns = (
+        table.times("sleep_start"),
+        table.times("sleep_end"),
+        table.zones("end_utc_offset?", records.choices.zone),
+        table.amounts("minutes_asleep", MOST_SLEEP_MINUTES),
+        table.texts("algorithm_version?"),
+    )
+    for start, end, zone, minutes, algorithm in zip(*columns, strict=True):
+        if start and end:
+            offset = offset_at(seconds(end), zone)
+            waking = seconds(end) + offset
+            version = re.search(r"\d{1,2}$", algorithm)
+            log = SleepLog(
+                seconds(start) + offset,
+                waking,
+                minutes,
+                date_of(waking // DAY),
+                int(version[0]) if version else 0,
+            )
+            records.sleep_logs.append(log)
+
+
+_csv_steps = partial(Layout, date="timestamp", steps="steps", read=_add_csv_steps)
+
+LAYOUTS = (
+    _csv_steps(others=("data source",)),
+    _csv_steps(mark=r"^steps_\d{4}-"),
+    # All other heart rates have the same columns.
+    Layout(date="timestamp", heart_rate="beats per minute", mark=r"resting.heart.rate"),
+    Layout(
+        start="sleep_start",
+        end="sleep_end",
+        others=("minutes_asleep", "end_utc_offset?", "algorithm_version?"),
+        read=_add_csv_sleeps,
+    ),
+)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from veilband.sources.exports import cells
 from veilband.sources.exports.days import MOST_STEPS
-from veilband.sources.exports.records import Records, SleepLog
+from veilband.sources.exports.records import Records
+from veilband.sources.exports.sleep import SleepLog
 from veilband.sources.exports.tables import Layout, Table
-from veilband.sources.exports.times import DAY, date_of, find_zone, offset_at, seconds
+from veilband.sources.exports.timeline import Rank, Row
+from veilband.sources.exports.times import DAY, date_of, offset_at, seconds
 from veilband.sources.numbers import possible_numbers
 
 _ALL_DEVICES = -2
@@ -25,33 +26,34 @@ def _add_day_totals(table: Table, records: Records) -> None:
 
 
 def _add_walks(table: Table, records: Records) -> None:
-    records.steps.add_rows(_spans(table, records, table.amounts("count", MOST_STEPS)))
+    records.steps.add_rows(_rows(table, records, table.amounts("count", MOST_STEPS)))
 
 
 def _add_stages(table: Table, records: Records) -> None:
+    # A session's times can differ from its stages' by hours, so they are matched by id as well.
+    records.ids_with_stages.update(table.texts("sleep_id?"))
     asleep = [float(stage in _ASLEEP) for stage in table.amounts("stage", _LAST_STAGE)]
-    records.sleep.add_rows(_spans(table, records, asleep))
+    records.sleep_stages.add_rows(_rows(table, records, asleep))
 
 
 def _add_sessions(table: Table, records: Records) -> None:
     """A session's efficiency is the percentage of it spent asleep, or zero where nothing measured that."""
-    for start, end, offset, efficiency, _ in _spans(table, records, table.amounts("efficiency?", 100)):
+    pairs = zip(table.amounts("efficiency?", 100), table.amounts("original_efficiency?", 100), strict=True)
+    percents = [edited or original or 100 for edited, original in pairs]
+    for start, end, offset, percent, session, _ in _rows(table, records, percents, "datauuid?"):
         if 0 < end - start <= DAY:
-            minutes = (end - start) / 60 * (efficiency or 100) / 100
-            records.sleep_logs.append(SleepLog(start, end, minutes, date_of((end + offset) // DAY)))
+            minutes = (end - start) / 60 * percent / 100
+            records.sleep_logs.append(
+                SleepLog(start, end, minutes, date_of((end + offset) // DAY), id=session)
+            )
 
 
-def _spans(table: Table, records: Records, values: list[float]) -> Iterator[tuple[int, int, int, float, str]]:
-    """Each row's start, end, offset, value and device."""
-    zones = cells.parse_column(
-        table.texts("time_offset?"),
-        lambda text: records.choices.zone if cells.is_placeholder(text) else find_zone(text),
-        table.place("time_offset"),
-    )
-    columns = table.times("start_time"), table.times("end_time"), zones, values, table.texts("deviceuuid?")
-    for start, end, zone, value, device in zip(*columns, strict=True):
+def _rows(table: Table, records: Records, values: list[float], name: str = "deviceuuid?") -> Iterator[Row]:
+    zones = table.zones("time_offset?", records.choices.zone)
+    columns = table.times("start_time"), table.times("end_time"), zones, values, table.texts(name)
+    for start, end, zone, value, source in zip(*columns, strict=True):
         if start and end:
-            yield seconds(start), seconds(end), offset_at(seconds(end), zone), value, device
+            yield seconds(start), seconds(end), offset_at(seconds(end), zone), value, source, Rank.OTHER
 
 
 _daily = partial(Layout, date="day_time", others=("source_type?",), read=_add_day_totals)
@@ -63,6 +65,10 @@ LAYOUTS = (
     _daily(steps="count", mark=r"step_daily_trend|source.?type"),
     _daily(steps="step_count", mark=r"day_summary"),
     _timed(others=("count", *_ORIGIN), mark=r"pedometer_step_count|health\.step_count", read=_add_walks),
-    _timed(others=("stage", *_ORIGIN), mark=r"sleep.?stage|sleep.?id", read=_add_stages),
-    _timed(others=("efficiency?", *_ORIGIN), mark=r"samsung\.s?health\.sleep\b", read=_add_sessions),
+    _timed(others=("stage", "sleep_id?", *_ORIGIN), mark=r"sleep.?stage|sleep.?id", read=_add_stages),
+    _timed(
+        others=("efficiency?", "original_efficiency?", "datauuid?", *_ORIGIN),
+        mark=r"samsung\.s?health\.sleep\b",
+        read=_add_sessions,
+    ),
 )

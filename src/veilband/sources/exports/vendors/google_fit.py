@@ -1,0 +1,107 @@
+"""Google Fit's archive from Takeout: a CSV of days in the wearer's language, and sleep as JSON."""
+
+import datetime as dt
+import re
+
+import msgspec
+
+from veilband.sources.exports.files import File
+from veilband.sources.exports.records import Records
+from veilband.sources.exports.sleep import SleepLog
+from veilband.sources.exports.tables import Layout, load_json
+from veilband.sources.exports.timeline import UNKNOWN_OFFSET, Rank
+from veilband.sources.exports.times import DAY, date_of, find_zone, offset_at, seconds
+
+LAYOUTS = (
+    Layout(
+        date="Date|Datum|Fecha|Data|Dato|Päivämäärä|Tarih|Дата|日付|날짜|日期",
+        steps="Step count|Schrittzahl|Nombre de pas|Recuento de pasos|Número de pasos|Conteggio passi"
+        "|Numero di passi|Contagem de passos|Aantal stappen|Stappentelling|Liczba kroków|Počet kroků"
+        "|Antal steg|Antal skridt|Antall skritt|Askelmäärä|Adım sayısı|Число шагов|Количество шагов"  # noqa: RUF001
+        "|歩数|걸음 수|步数|步數",
+    ),
+)
+
+_SEGMENTS = re.compile(r'"Data Source"\s*:\s*"(raw|derived):com\.google\.sleep\.segment:([^:"]*)')
+_SESSION = re.compile(r'"fitnessActivity"\s*:\s*"sleep"')
+# A session's name has its local time, as in 2027-03-01T23_30_00+02_00_SLEEP.json.
+_OFFSET_IN_NAME = re.compile(r"T\d\d_\d\d_[\d.]+([+-][01]\d)_([0-5]\d)_")
+_ASLEEP, _AWAKE = (2, 4, 5, 6), (1, 3)
+# Ten years of stages take about 50 MB.
+_MOST_MEGABYTES = 100
+_LAST_NANOSECOND = 2**32 * 10**9
+
+
+class _Value(msgspec.Struct, rename="camel"):
+    int_val: int = 0
+
+
+class _Field(msgspec.Struct):
+    value: _Value
+
+
+class _Point(msgspec.Struct, rename="camel"):
+    start_time_nanos: int
+    end_time_nanos: int
+    fit_value: tuple[_Field]
+
+
+class _Points(msgspec.Struct):
+    points: list[_Point] = msgspec.field(name="Data Points", default=[])
+
+
+class _Session(msgspec.Struct, rename="camel"):
+    fitness_activity: str
+    start_time: dt.datetime
+    end_time: dt.datetime
+    segment: list["_Session"] = []
+
+
+def read(file: File, records: Records) -> bool:
+    if not file.head.lstrip().startswith("{"):
+        return False
+    if source := _SEGMENTS.search(file.head):
+        # Google derives one stream from the apps' raw ones, so it counts first.
+        rank = Rank.WATCH if source[1] == "derived" else Rank.OTHER
+        records.sleep_stages.add_rows(
+            (
+                point.start_time_nanos // 10**9,
+                point.end_time_nanos // 10**9,
+                UNKNOWN_OFFSET,
+                stage in _ASLEEP,
+                source[2],
+                rank,
+            )
+            for point in load_json(file, _Points, _MOST_MEGABYTES).points
+            if (stage := point.fit_value[0].value.int_val) in _ASLEEP + _AWAKE
+            and 0 < point.start_time_nanos <= point.end_time_nanos < _LAST_NANOSECOND
+        )
+    elif _SESSION.search(file.head):
+        _add_session(file, load_json(file, _Session), records)
+    else:
+        return False
+    return True
+
+
+def _add_session(file: File, session: _Session, records: Records) -> None:
+    start, end = seconds(session.start_time), seconds(session.end_time)
+    if session.fitness_activity != "sleep" or not 0 < start < end <= min(start + DAY, 2**32):
+        return
+    zone = records.choices.zone
+    if (named := _OFFSET_IN_NAME.search(file.base_name)) and (zone := find_zone(named[1] + named[2])):
+        records.zones[start] = zone
+    records.sleep_logs.append(
+        SleepLog(start, end, (end - start) / 60, date_of((end + offset_at(end, zone)) // DAY))
+    )
+    records.sleep_stages.add_rows(
+        (
+            seconds(part.start_time),
+            seconds(part.end_time),
+            UNKNOWN_OFFSET,
+            kind != "sleep.awake",
+            "",
+            Rank.PHONE,
+        )
+        for part in session.segment
+        if (kind := part.fitness_activity).startswith("sleep.")
+    )
