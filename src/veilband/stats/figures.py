@@ -249,7 +249,7 @@ def _ratio(top: Figure, bottom: Figure) -> Part:
     corners = [one / other for one in top._ends[:2] for other in bottom._ends[:2]]
     inside = (top._ends.floor + top._ends.ceiling) / (bottom._ends.floor + bottom._ends.ceiling)
     if not bottom._holds_zero:
-        step = (abs(inside) + max(top._ends[2:]) / bottom.estimate) / 4
+        step = (abs(inside) + min(*top._ends[2:], abs(top.estimate) + 1) / bottom.estimate) / 4
         low, high = (_last_kept(top, bottom, inside, way * step) for way in (-1, 1))
     else:
         # The bottom may be 0, so there is no high end. If it cannot be less, there may still be a low one.

@@ -109,7 +109,7 @@ def measure(sample: Sample, outcome: Outcome, strata: Iterable[int] | None = Non
 
     # The variance of `value - s * taking part` if `s` is the truth is `square s² - 2 linear s + constant`.
     rough_top, rough_bottom, _ = (by_precision @ by_level).tolist()
-    least = 1 / (2 * answers.sum() + 2)
+    least = 1 / (2 * float(answers.sum()) + 2)
     size = min(max(rough_bottom, least), 1.0)
     pilot = min(max(rough_top / size, least), 1 - least)
     # A share varies by `s (1 - s)` from person to person. A mean varies by a part of that, its dispersion.
@@ -129,10 +129,10 @@ def measure(sample: Sample, outcome: Outcome, strata: Iterable[int] | None = Non
         return found
 
     used = pooling if sample.assume_independent else _bounding(pooling, at(pilot, variances), sample.reach)
-    covered = used.sum()
+    covered = float(used.sum())
     used = used / covered
     covered *= 1 - weights.unknown
-    inner_top, inner_bottom, _ = used @ by_level
+    inner_top, inner_bottom, _ = (used @ by_level).tolist()
     centre = inner_top / inner_bottom if inner_bottom > 0 else pilot
     # Noise can take the centre past 0 or 1, where a variance has no meaning.
     near = min(max(centre, 0.0), 1.0)
