@@ -22,7 +22,7 @@ from veilband.privacy.randomize import randomize_codes
 from veilband.results.figures import Figures
 from veilband.stats.planner import plan_for
 from veilband.stats.tally import Tally
-from veilband.study.attribute import OFF_SCALE, SCALE
+from veilband.study.attribute import SCALE
 
 WEIGHT = {"name": "weight", "edges": [140, 170, 200], "required": True}
 OTHERS = [
@@ -41,6 +41,7 @@ def study_of(attributes, **keys):
 
 def coded(study, table):
     """Each row's codes, and its stratum."""
+
     def column(each, code):
         values, found = table[each.column], table[each.column].drop_duplicates()
         return values.map(dict(zip(found, map(code, found), strict=True))).to_numpy(np.uint32)
@@ -54,7 +55,9 @@ def coded(study, table):
 def result_of(study, population, rows, levels):
     codes, strata = population
     picked = None if strata is None else strata[rows]
-    reports = randomize_codes(plan_for(study), levels, [each[rows] for each in codes], Noise(rng.bytes(32)), picked)
+    reports = randomize_codes(
+        plan_for(study), levels, [each[rows] for each in codes], Noise(rng.bytes(32)), picked
+    )
     return Result.of(Tally.of(reports))
 
 
@@ -72,7 +75,7 @@ def holds(figure, truth):
 
 
 def two_arms(folder, trials):
-    """500 men and 500 women at ε = 4, one in ten at the strictest level: the gap in weighing 170 lb or more."""
+    """500 men and 500 women at ε = 4, a tenth at the strictest level: the gap in weighing 170 lb or more."""
     heading("design", "margin, points", "coverage", "mean error, points")
     table = pd.read_csv(folder / "data" / "brfss_2000.csv")
     women, men = (table.weight >= 170).groupby(table.gender).mean()
@@ -105,7 +108,10 @@ def coverage(folder, trials):
     table = pd.read_csv(folder / "data" / "brfss_2000.csv")
     table.loc[::10, "weight"] = np.nan
     by_sex = table.dropna(subset="weight").groupby("gender").weight
-    (women, men), (light, heavy) = by_sex.agg(lambda w: (w >= 170).mean()), by_sex.agg(lambda w: w.clip(80, 320).mean())
+    (women, men), (light, heavy) = (
+        by_sex.agg(lambda w: (w >= 170).mean()),
+        by_sex.agg(lambda w: w.clip(80, 320).mean()),
+    )
     rare = (table.genhlth[table.gender == "m"] == "poor").mean()
     odds = men / (1 - men) / (women / (1 - women))
     truths = (men, rare, heavy, men - women, heavy - light, men / women, odds)
@@ -123,17 +129,23 @@ def coverage(folder, trials):
             poor = real_arms.share("genhlth", categories=["poor"], among=MEN)
             figures = (a, poor, mean, a - b, mean - other, a / b, (a / (1 - a)) / (b / (1 - b)))
             drawn = Figures(result_of(study, (codes, rng.permutation(strata)), rows, levels).answer, study)
-            none = drawn.share("weight", at_least=170, among=MEN) - drawn.share("weight", at_least=170, among=WOMEN)
+            none = drawn.share("weight", at_least=170, among=MEN) - drawn.share(
+                "weight", at_least=170, among=WOMEN
+            )
             found.append([*map(holds, figures, truths), none.p_value < 0.05])
         rates = (f"{rate:.1%}" for rate in np.mean(found, axis=0))
         row(mechanism, epsilon, "linked" if linked else "independent", *rates)
 
 
 def means(folder, trials):
-    """Our squared error over the better of Duchi's and the piecewise mechanism's, by their exact variances."""
+    """Our squared error over the exact one of Duchi's or the piecewise mechanism, whichever is less."""
     steps = pd.read_csv(folder / "data" / "lifesnaps_daily.csv").steps.dropna()
     weights = pd.read_csv(folder / "data" / "brfss_2000.csv").weight
-    sets = {"steps": (steps, [0, 25000]), "body weight": (weights, [80, 320]), "even": (pd.Series(range(1001)), [0, 1000])}
+    sets = {
+        "steps": (steps, [0, 25000]),
+        "body weight": (weights, [80, 320]),
+        "even": (pd.Series(range(1001)), [0, 1000]),
+    }
     heading("ε", "grid points", *sets)
     for epsilon in 0.5, 1, 1.5, 2, 3, 4, 6, 8:
         ratios = []
@@ -141,7 +153,7 @@ def means(folder, trials):
             study = study_of([{"name": "x", "mean_range": [low, high], "required": True}], epsilon=epsilon)
             plan, place = plan_for(study), (values.clip(low, high).to_numpy() - low) / (high - low)
             (question,), randomiser = plan.questions, plan.randomiser(0)
-            # Each report's own estimate, from the real randomiser: their variance is the mean's, times the people.
+            # Each report's own estimate, from the real randomiser. A mean's error is theirs over the people.
             rows = rng.integers(len(place), size=500 * trials)
             codes = [np.zeros(len(rows), np.uint8), np.rint(place[rows] * SCALE).astype(np.uint32)]
             sent = randomize_codes(plan, codes[0], codes, Noise(rng.bytes(32))).answers[0].view("<u2")
@@ -154,8 +166,17 @@ def means(folder, trials):
 
 
 def thin_level(folder, trials):
-    """Intervals beside those that pay for every level's variance. "Hidden" puts the strictest level in one category."""
-    heading("study", "people", "ε", "strictest", "narrower by", "least coverage", "hidden: narrower by", "least coverage")
+    """Beside intervals that pay all of each level's variance. "Hidden" puts the strictest in one category."""
+    heading(
+        "study",
+        "people",
+        "ε",
+        "strictest",
+        "narrower by",
+        "least coverage",
+        "hidden: narrower by",
+        "least coverage",
+    )
     for (name, base, codes), (count, epsilon, part) in product(
         real(folder), [(1000, 2, 0.05), (1000, 4, 0.1), (1000, 2, 0.5), (20_000, 2, 0.05)]
     ):
@@ -167,7 +188,9 @@ def thin_level(folder, trials):
                 rows = rng.integers(len(codes[0]), size=count)
                 chances = part / truth[0] * (codes[0][rows] == 0) if hidden else part
                 levels = strictest_or_least(study, rng.random(count) < chances)
-                reports = randomize_codes(plan_for(study), levels, [each[rows] for each in codes], Noise(rng.bytes(32)))
+                reports = randomize_codes(
+                    plan_for(study), levels, [each[rows] for each in codes], Noise(rng.bytes(32))
+                )
                 ours = pd.DataFrame(Result.of(Tally.of(reports)).rows())
                 with patch("veilband.stats.intervals.capped", lambda by_size, _: by_size[None]):
                     plain = pd.DataFrame(Result.of(Tally.of(reports)).rows())
@@ -178,8 +201,8 @@ def thin_level(folder, trials):
 
 
 def gaps(folder, trials):
-    """In a cross-tab of 1,000 people at ε = 4: how those under 30 and those from 65 differ in their health."""
-    heading("weights", "true gap, points", "rows", "figures")
+    """In a cross-tab of 1,000 people at ε = 4: the gap in health between those under 30 and from 65."""
+    heading("weights", "true gap, points", "mean estimate")
     table = pd.read_csv(folder / "data" / "brfss_2000.csv")
     base = Study.load(folder / "studies" / "brfss.toml").changed(crosstabs=[["general_health", "age"]])
     good = table.genhlth.isin(["excellent", "very good"])
@@ -193,7 +216,11 @@ def gaps(folder, trials):
             rows = rows[rows.category.isin(["excellent", "very good"])]
             shares = rows.groupby(rows.given.map(lambda given: given["age"])).estimate.sum()
             found.append(shares["<30"] - shares[">=65"])
-        row(name, f"{100 * truth:.1f}", f"{100 * np.mean(found):.1f} ± {200 * np.std(found) / trials**0.5:.1f}")
+        row(
+            name,
+            f"{100 * truth:.1f}",
+            f"{100 * np.mean(found):.1f} ± {200 * np.std(found) / trials**0.5:.1f}",
+        )
 
 
 PARTS = {"two-arms": two_arms, "coverage": coverage, "means": means, "thin-level": thin_level, "gaps": gaps}

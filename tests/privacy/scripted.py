@@ -13,8 +13,9 @@ class _Unscripted(Exception):
 
 
 class _Script:
-    def __init__(self, values, question_words):
+    def __init__(self, values, question_words, large_draws):
         self._values = iter(values)
+        self._large_draws = large_draws
         self._question_words = question_words
 
     def _next(self, chances, dtype):
@@ -27,19 +28,50 @@ class _Script:
         return self._next({True: chance, False: 1 - chance}, bool)
 
     def below(self, count, bound):
+        if bound in self._large_draws:
+            return self._next(self._large_draws[bound], np.uint32)
         return self._next(dict.fromkeys(range(bound), Fraction(1, bound)), np.uint16)
 
     def words(self, count, width):
         return self._next(self._question_words, np.uint16)
 
 
-def exact_law(draw, question_words=None):
+class _MaskScript(_Script):
+    """A mask's sampler tries cells until it is done, so it has no last outcome. But a second try of a cell
+    changes nothing, so it is enough to run every order in which the cells can first come up."""
+
+    def __init__(self, values, cells):
+        self._values, self._cells, self._untried = iter(values), cells, set(range(cells))
+
+    def below(self, count, bound):
+        assert bound == self._cells
+        cell = self._next(
+            dict.fromkeys(self._untried or [0], Fraction(1, len(self._untried) or 1)), np.uint16
+        )
+        self._untried.discard(int(cell[0]))
+        return cell
+
+    def words(self, count, width):
+        """A mask keeps the highest bits of a word."""
+        words = (bits << 64 - self._cells for bits in range(2**self._cells))
+        return self._next(dict.fromkeys(words, Fraction(1, 2**self._cells)), np.uint64)
+
+
+def exact_law(draw, question_words=None, large_draws=()):
     """The chance of each result of `draw(noise)`, which handles one row."""
+    return _law(draw, lambda values: _Script(values, question_words, large_draws))
+
+
+def exact_law_of_masks(draw, cells):
+    return _law(draw, lambda values: _MaskScript(values, cells))
+
+
+def _law(draw, script):
     law, pending = Counter(), [((), Fraction(1))]
     while pending:
         values, chance = pending.pop()
         try:
-            law[draw(_Script(values, question_words))] += chance
+            law[draw(script(values))] += chance
         except _Unscripted as fork:
             pending += [((*values, value), chance * share) for value, share in fork.args[0].items()]
     assert sum(law.values()) == 1

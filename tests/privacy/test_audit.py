@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import make_study, run, shared
+from veilband import Study
 from veilband.cli.main import main
 from veilband.lab.audit import audit_plan
 from veilband.privacy import odds, projection, subset
@@ -32,6 +33,19 @@ def test_real_mechanisms_pass_and_the_bound_is_tight(mechanism, sizes):
         assert not finding.breach
         assert finding.exact_epsilon == pytest.approx(float(finding.budget), abs=1e-6)
         assert float(finding.budget) - 0.45 < finding.sampled_epsilon <= finding.budget
+
+
+@MECHANISMS
+def test_means_pass_and_a_leak_through_one_is_caught(monkeypatch, mechanism):
+    attributes = [{"name": "x", "mean_range": [0, 9]}]
+    study = Study.from_document(
+        {"name": "m", "epsilon": 1.5, "mechanism": mechanism, "attributes": attributes}
+    )
+    (found,) = audit_plan(plan_for(study), 50_000)
+    assert not found.breach
+    assert found.sampled_epsilon > 1.2
+    monkeypatch.setattr(Noise, "coins", lambda self, count, threshold: np.ones(count, bool))
+    assert audit_plan(plan_for(study), 50_000)[0].breach
 
 
 def test_an_ordered_subset_is_caught(monkeypatch):

@@ -10,14 +10,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers import make_study
-from tests.privacy.scripted import exact_law, worst_ratio
+from tests.privacy.scripted import exact_law, exact_law_of_masks, worst_ratio
+from veilband import Study
+from veilband.errors import DataError
 from veilband.lab.audit import is_at_most_exp
+from veilband.privacy.entropy import Noise
 from veilband.privacy.odds import COIN_SIDES, coin_threshold, exp_below
 from veilband.privacy.plan import CERTAIN, Plan, Question
 from veilband.privacy.projection import Projection
-from veilband.privacy.randomize import randomize_codes
+from veilband.privacy.randomize import randomize_codes, randomize_one
+from veilband.privacy.rounding import grid_points
+from veilband.privacy.sets import BitMasks
 from veilband.privacy.subset import Subset
 from veilband.stats.planner import plan_for
+from veilband.study import limits
+from veilband.study.attribute import SCALE
 
 BUDGETS = [Fraction(1, 6400), Fraction(1), Fraction(20)]
 
@@ -95,6 +102,87 @@ def test_any_coin_rounds_toward_noise(budget, cells, data):
         assert is_at_most_exp(randomiser.likelihood_ratio, budget)
     assert is_at_most_exp(exp_below(budget), budget)
     assert not is_at_most_exp(exp_below(budget) * (1 + Fraction(1, 10**30)), budget)
+
+
+def test_a_mean_is_within_the_personal_budget_and_keeps_its_expectation():
+    attribute = {"name": "x", "mean_range": [0, 10]}
+    study = Study.from_document({"name": "mean", "epsilon": 3, "attributes": [attribute]})
+    plan = plan_for(study)
+    (question,), randomiser = plan.questions, plan.randomiser(0)
+    steps, laws = question.grid - 1, []
+    for value in -5, 0, 0.1, 3.7, 10 / steps, 9.999, 10, 99, None:
+        codes = [np.array([code], np.uint32) for code in study.codes({"x": value})]
+        # All the draws on one side of this cut round alike, so two of them stand for the 2**24.
+        cut = SCALE - int(codes[1][0]) * steps % SCALE
+        rounding = {0: Fraction(cut, SCALE)} | ({cut: 1 - Fraction(cut, SCALE)} if cut < SCALE else {})
+        law = exact_law(
+            lambda noise, codes=codes: randomize_codes(plan, codes[0] * 0, codes, noise).answers[0].tobytes(),
+            {0: Fraction(1)},
+            {SCALE: rounding},
+        )
+        laws.append(law)
+        support = sum(float(p) * randomiser.support(np.frombuffer(y, np.uint8)[None]) for y, p in law.items())
+        shares = (support - randomiser.q) / (randomiser.p - randomiser.q)
+        expected = [0, 1] if value is None else [min(max(value, 0), 10), 0]
+        assert [shares[:-1] @ np.linspace(0, 10, question.grid), shares[-1]] == pytest.approx(
+            expected, abs=1e-6
+        )
+    assert worst_ratio(laws) == randomiser.likelihood_ratio
+    assert is_at_most_exp(worst_ratio(laws), study.budget(0))
+
+
+@pytest.mark.parametrize("code", [0, 1, 1_234_567, SCALE - 1, SCALE])
+def test_rounding_goes_up_for_exactly_its_part_of_the_draws(code):
+    class EveryDraw:
+        def below(self, count, bound):
+            return np.arange(bound, dtype=np.uint32)
+
+    assert grid_points(np.array([code], np.uint32), limits.GRID, EveryDraw()).sum(dtype=np.int64) == code * (
+        limits.GRID - 1
+    )
+
+
+def mask_law(masks, anchor):
+    return exact_law_of_masks(
+        lambda noise: masks.around(np.array([anchor], np.uint16), noise).tobytes(), masks.cells
+    )
+
+
+@pytest.mark.parametrize(("cells", "size", "anchor"), [(3, 2, 1), (4, 2, 0), (4, 3, 3)])
+def test_every_mask_around_its_anchor_is_equally_likely(cells, size, anchor):
+    law = mask_law(BitMasks(cells, size), anchor)
+    assert all(mask[0] >> anchor & 1 and mask[0].bit_count() == size for mask in law)
+    assert list(law.values()) == [Fraction(1, comb(cells - 1, size - 1))] * comb(cells - 1, size - 1)
+
+
+def test_enumeration_rejects_masks_that_start_unevenly():
+    class Uneven(BitMasks):
+        def _rough_masks(self, count, noise):
+            return super()._rough_masks(count, noise) & np.uint64(0b011)
+
+    assert len(set(mask_law(Uneven(3, 2), 1).values())) > 1
+
+
+@pytest.mark.parametrize("mechanism", ["subset", "projection"])
+@pytest.mark.parametrize(
+    ("level", "codes"),
+    [
+        (0, [200, 0]),
+        (0, [0, 2]),
+        (0, [-1, 0]),
+        (0, [65536, 0]),
+        (0, [0.5, 0]),
+        (0, [10**30, 0]),
+        (0, [0]),
+        (99, [0, 0]),
+    ],
+)
+def test_the_randomiser_checks_its_own_domain(mechanism, level, codes):
+    plan = plan_for(make_study(mechanism=mechanism))
+    with pytest.raises(DataError, match="nothing was randomised"):
+        randomize_one(plan, level, codes)
+    with pytest.raises(DataError, match="nothing was randomised"):
+        plan.randomiser(0).randomize(np.array([plan.randomiser(0).cells], np.uint16), Noise.fresh())
 
 
 def test_even_odds_give_half_the_sides():

@@ -141,7 +141,7 @@ def test_rows_are_grouped_by_question(questions):
     assert groups == {q: [row for row, other in enumerate(questions) if other == q] for q in set(questions)}
 
 
-def test_rows_are_grouped_when_a_key_needs_more_than_32_bits():
+def test_many_rows_are_grouped_by_a_high_question():
     questions = np.zeros(2**19 + 1, np.uint16)
     questions[[3, -1]] = 8191
     assert dict(rows_by_number(questions))[8191].tolist() == [3, 2**19]

@@ -8,6 +8,7 @@ from scipy.stats import chi2
 from tests.helpers import make_study
 from tests.stats.trials import draw, figures, levels_for, reports_of, tallies
 from veilband import Study, VeilbandError
+from veilband.stats.answers import Asked, period_of
 from veilband.stats.estimates import Estimates
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
@@ -123,6 +124,16 @@ def test_a_three_way_table_gives_its_first_attribute_within_the_others():
     assert figures(found.within)[0] == pytest.approx(
         (joint / joint.sum(2, keepdims=True)).reshape(6, 4), abs=0.03
     )
+
+
+def test_nothing_is_shrunk_in_an_answer_that_is_for_comparing():
+    study = make_study((12,), epsilon=0.5, groups=[{"name": "arm", "categories": ["a", "b"]}])
+    (tally,) = tallies(study, np.full(12, 1 / 12), 20_000, 1)
+    assert period_of(tally, Asked()).estimates.adjustments == ("shrunk",)
+    for asked in Asked(by_period=True), Asked(among=(("arm", "a"),)):
+        found = period_of(tally, asked).estimates
+        estimate, unbiased, _, _ = figures(found.attributes)
+        assert (found.adjustments, estimate) == ((), pytest.approx(unbiased))
 
 
 def test_asking_for_less_changes_no_figure():

@@ -16,6 +16,7 @@ from tests.stats.trials import (
     tallies,
 )
 from veilband.privacy.plan import CERTAIN
+from veilband.stats import intervals
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.tally import Tally
@@ -67,6 +68,39 @@ def test_cross_tabs_and_shares_within_groups_cover_under_a_link():
         assert coverage(shares, truth) >= least_coverage(TRIALS) > coverage(shares, truth, narrowed=0.7)
 
 
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_thin_strict_level_is_bounded_and_not_paid_for(monkeypatch, hidden):
+    """One in twenty is at the strictest level. If they are hidden, they all are in the first category."""
+    joint = np.multiply.outer(JOINT, np.full((2, 2, 2, 2), 1 / 16))
+    study, rng, found = make_study(joint.shape, levels=[1]), np.random.default_rng(0), []
+    for _ in range(TRIALS):
+        codes = draw(rng, joint, 1000)
+        strict = rng.random(1000) < (0.05 / FIRST[0] * (codes[0] == 0) if hidden else 0.05)
+        found.append(Tally.of(reports_of(rng, study, codes, (~strict).astype(np.uint8))))
+    bounded = first_attribute(found)
+    assert coverage(bounded, FIRST) >= least_coverage(TRIALS) > coverage(bounded, FIRST, narrowed=0.6)
+    monkeypatch.setattr(intervals, "capped", lambda by_size, variances: by_size[None])
+    narrow, wide = (np.ptp(figures(each)[2:], axis=0).mean() for each in (bounded, first_attribute(found)))
+    assert wide > 1.2 * narrow
+
+
+def test_a_gap_in_a_cross_tab_is_not_drawn_toward_none():
+    """22 points, among 1,000 people at ε = 4. The twin is the same table drawn halfway to independence."""
+    table = np.array([[0.61, 0.5, 0.5, 0.39], [0.39, 0.5, 0.5, 0.61]]) / 4
+    joint = np.multiply.outer(table, np.full((2, 2, 2, 5), 1 / 40))
+    study = make_study(joint.shape, epsilon=4, levels=["1/3", "2/3", 1], crosstabs=[["a0", "a1"]])
+
+    def gaps(joint):
+        found = [estimate_tally(tally, attributes=[]).within for tally in tallies(study, joint, 1000, TRIALS)]
+        gaps = [each[0].shares[0].estimate - each[3].shares[0].estimate for each in found]
+        return abs(np.mean(gaps) - 0.22), norm.isf(FALSE_ALARM) * np.std(gaps) / TRIALS**0.5
+
+    miss, chance = gaps(joint)
+    assert miss < 0.022 + chance
+    miss, chance = gaps((joint + joint.mean()) / 2)
+    assert miss > 0.022 + chance
+
+
 def test_pooled_rounds_allow_for_people_who_report_again():
     rounds = {"every": "day", "start": "2027-03-01", "end": "2027-03-31", "per_device": 5}
     study, rng, pooled = (
@@ -97,7 +131,8 @@ def test_a_thin_level_that_often_goes_unasked_leaves_no_bias():
     plan, people = plan_for(make_study((2, 2, 2), epsilon=0.5, levels=[1])), 10**7
     strict, lax = (number for number, question in enumerate(plan.questions) if question.attributes == (0,))
     asked, p = plan.questions[strict].chance / CERTAIN, plan.randomiser(strict).p
-    others = {lax: (np.array([plan.randomiser(lax).q, plan.randomiser(lax).p, 1]) * people).astype(int)}
+    expected = np.array([plan.randomiser(lax).q, plan.randomiser(lax).p, 1]) * people / CERTAIN
+    others = {number: expected * plan.questions[number].chance for number in range(lax, lax + 3)}
 
     def with_answer(counts):
         return first_attribute([Tally(plan, {0: others | counts})])[0].shares[0].unbiased

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import make_study
+from veilband import Study
 from veilband.stats.planner import plan_for
 from veilband.stats.variance import category_variance, coverage_of
 from veilband.study import limits
@@ -82,6 +83,41 @@ def test_plans_are_the_same_on_every_machine():
     studies = [make_study(SIZES * 2, epsilon=e, crosstabs=[["a1", "a0"]]) for e in (1, 4, 9)]
     questions = [plan_for(study).questions for study in [*studies, make_study(SIZES, epsilon=4)]]
     assert sha256(msgspec.json.encode(questions)).hexdigest()[:16] == "ee73ac3c7391847f"
+
+
+@pytest.mark.parametrize("mechanism", ["subset", "projection"])
+def test_a_priority_of_16_asks_four_times_as_often(mechanism):
+    document = make_study((3, 3), epsilon=0.5, levels=[1], mechanism=mechanism).to_document()
+    document["attributes"][0]["priority"] = 16
+    first, second = plan_for(Study.from_document(document)).questions[:2]
+    assert first.chance / second.chance == pytest.approx(4, rel=0.01)
+
+
+@pytest.mark.parametrize("epsilon", [0.5, 1, 2, 3, 4, 6, 8])
+def test_a_mean_alone_is_about_as_good_as_duchis_or_the_piecewise_mechanism(epsilon):
+    attributes = [{"name": "x", "mean_range": [-1, 1], "required": True}]
+    plan = plan_for(Study.from_document({"name": "m", "epsilon": epsilon, "attributes": attributes}))
+    values, (a, b) = 2 * np.random.default_rng(0).beta(2, 4, 5000) - 1, plan.randomiser(0).terms
+    points = np.linspace(-1, 1, plan.questions[0].grid)
+    squares, root = np.mean(values**2), exp(epsilon / 2)
+    ours = a * points @ points + b * np.interp(values, points, points**2).mean() - squares
+    duchi = ((exp(epsilon) + 1) / (exp(epsilon) - 1)) ** 2 - squares
+    assert ours < 1.1 * min(duchi, squares / (root - 1) + (root + 3) / (3 * (root - 1) ** 2))
+
+
+@pytest.mark.parametrize("mechanism", ["subset", "projection"])
+def test_every_level_covers_a_mean_in_the_largest_cross_tab(mechanism):
+    attributes = [
+        {"name": "x", "edges": [1, 2], "mean_range": [0, 3]},
+        {"name": "wide", "categories": list(range(1024)), "required": True},
+        {"name": "y", "mean_range": [0, 1]},
+    ]
+    keys = {"epsilon": 20, "levels": [1], "mechanism": mechanism, "crosstabs": [["wide", "x"]]}
+    study = Study.from_document({"name": "m", "attributes": attributes} | keys)
+    assert study.mean_targets == ((3,), (1, 3), (4,))
+    assert all(
+        coverage_of(plan_for(study))(target).by_level.any(axis=1).all() for target in study.mean_targets
+    )
 
 
 def test_projection_asks_each_target_evenly_with_the_rows_of_the_formula():

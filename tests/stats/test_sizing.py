@@ -3,8 +3,9 @@ import json
 import numpy as np
 import pytest
 
+import veilband as vb
 from tests.helpers import make_study, run
-from tests.stats.trials import draw, figures, reports_of
+from tests.stats.trials import draw, figures, figures_of, reports_of
 from veilband import Study, VeilbandError
 from veilband.cli.plan import note_sizing, parse_mix
 from veilband.stats.estimator import estimate_tally
@@ -44,6 +45,30 @@ def test_margins_match_the_intervals_of_a_real_run(keys, independent):
             np.ptp(figures([each])[2:], axis=0).mean() / 2 for each in found.attributes + found.crosstabs
         ]
         assert widths == pytest.approx([getattr(each, name) for each in planned], rel=0.05)
+
+
+def test_margins_of_means_and_within_groups_match_a_real_run():
+    attributes = [
+        {"name": "x", "edges": [0.25, 0.5, 0.75], "mean_range": [0, 1], "required": True},
+        {"name": "y", "categories": [0, 1, 2], "required": True},
+    ]
+    keys = {"levels": [1], "crosstabs": [["x", "y"]], "groups": [{"name": "arm", "categories": [0, 1]}]}
+    study = Study.from_document({"name": "m", "epsilon": 4, "attributes": attributes} | keys)
+    rng, people = np.random.default_rng(0), 200_000
+    table = {"x": rng.random(people), "y": rng.integers(3, size=people), "arm": rng.integers(2, size=people)}
+    real = figures_of(vb.tally(study, vb.randomize(study, table, rng.choice([0.5, 1], people))))
+    planned = {
+        (*each.attributes, *each.within, each.mean): each
+        for each in margins(plan_for(study), people, everything=True)
+    }
+    for key, figure in {
+        ("x", True): real.mean("x"),
+        ("x", "arm", True): real.mean("x", among={"arm": 1}),
+        ("x", "arm", False): real.share("x", below=0.25, among={"arm": 1}),
+        ("x", "y", False): real.share("x", below=0.25, among={"y": 2}),
+        ("y", "x", False): real.share("y", categories=[0], among={"x": "<0.25"}),
+    }.items():
+        assert (figure.high - figure.low) / 2 == pytest.approx(planned[key].overall, rel=0.15), key
 
 
 def test_the_participants_needed_are_the_fewest_that_reach_the_margin():
@@ -103,3 +128,23 @@ def test_the_command_prints_each_format(tmp_path):
     assert "Warning" in table.stderr
     assert "\n'=1+1," in run("plan", file, "--format", "csv").stdout
     assert "0.03 for ±3 points" in run("plan", file, "--margin", 3, status=1).stderr
+
+
+def test_the_command_allows_for_all_reports_thin_groups_and_dishonest_devices(tmp_path):
+    rounds = '[rounds]\nevery = "day"\nstart = 2027-03-01\nend = 2027-03-03\nper_device = 3\n'
+    (file := tmp_path / "study.toml").write_text(f'crosstabs = [["steps", "=1+1"]]{STUDY}{rounds}')
+    done = run("plan", file, "--participants", 3000, "--format", "json")
+    document = json.loads(done.stdout)
+    assert document["levels"][0]["best_guess"] == pytest.approx(np.e**3 / (1 + np.e**3))
+    assert [(row["attribute"], row["within"]) for row in document["figures"]] == [
+        ("steps", "=1+1"),
+        ("=1+1", "steps"),
+    ]
+    assert (
+        max(row["margin_per_round"] for row in document["attributes"])
+        < 0.1
+        < document["figures"][1]["margin"]
+    )
+    assert "margins within groups are wider" in done.stderr
+    assert all(row["dishonest_shift"] > 0.01 for row in document["attributes"])
+    assert "1% of the devices were dishonest" in run("plan", file).stdout

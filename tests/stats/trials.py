@@ -5,6 +5,8 @@ from scipy.stats import binom
 
 from veilband.privacy.entropy import Noise
 from veilband.privacy.randomize import randomize_codes
+from veilband.results.figures import Figures
+from veilband.stats.answers import Asked, answer_of, period_of
 from veilband.stats.planner import plan_for
 from veilband.stats.tally import Tally
 
@@ -25,8 +27,15 @@ def levels_for(rng, study, codes, hidden=0.0):
     return levels
 
 
-def reports_of(rng, study, codes, levels):
-    return randomize_codes(plan_for(study), levels, codes, Noise(rng.bytes(32)))
+def reports_of(rng, study, codes, levels, strata=None):
+    return randomize_codes(plan_for(study), levels, codes, Noise(rng.bytes(32)), strata)
+
+
+def figures_of(*tallies, **asked):
+    """The figures of an answer with a period for each tally, labelled 0, 1, ..."""
+    plan, asked = tallies[0].plan, Asked(**asked)
+    periods = [period_of(tally, asked, label=str(at)) for at, tally in enumerate(tallies)]
+    return Figures(answer_of(plan, asked, periods), plan.study)
 
 
 def tallies(study, joint, count, trials, hidden=0.0):

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from veilband.cli.output import PATH, example, format_option, note, show, show_table
+from veilband.cli import plan_text
+from veilband.cli.output import PATH, example, format_option, note, show
 from veilband.errors import VeilbandError
-from veilband.text import percent_up, printable, quoted
+from veilband.text import printable, quoted
 
 if TYPE_CHECKING:
     from veilband.privacy.plan import Plan
+    from veilband.stats.outcomes import Outcome
+    from veilband.stats.sizing import Margin
     from veilband.study import Study
 
 _DEFAULT_PARTICIPANTS = 10_000
+_DISHONEST = 0.01
+_LATER_COLUMNS = ("within", "range_width")
 
 mix_option = click.option(
     "--mix",
@@ -38,6 +43,7 @@ independent_option = click.option(
     epilog=example(
         "veilband plan study.toml --participants 20000",
         "veilband plan study.toml --margin 0.02 --mix 1/2=30,1=70 --epsilon 6",
+        "veilband plan study.toml --difference 0.1 --between arm --attribute steps --at-least 8000",
     )
 )
 @click.argument("study_file", metavar="STUDY", type=PATH)
@@ -54,6 +60,35 @@ independent_option = click.option(
 @mix_option
 @confidence_option
 @independent_option
+@click.option(
+    "--difference",
+    type=float,
+    help="Also give the power to detect this difference: 0.1 is 10 points, and a mean's is in its own unit.",
+)
+@click.option(
+    "--between", metavar="GROUP", help="A public group, or period. [default: the first group, else period]"
+)
+@click.option("--attribute", metavar="NAME", help="The outcome. [default: each attribute]")
+@click.option("--at-least", type=float, metavar="X", help="Its share at this edge or above.")
+@click.option("--below", type=float, metavar="X", help="Its share below this edge.")
+@click.option(
+    "--category",
+    "categories",
+    multiple=True,
+    metavar="C",
+    help="Its share in this category. [default: the upper half]",
+)
+@click.option("--mean", is_flag=True, help="Its mean.")
+@click.option(
+    "--baseline", type=float, help="The figure without the difference. [default: around the middle]"
+)
+@click.option(
+    "--sd", "deviation", type=float, help="For a mean, the values' standard deviation. [default: wide]"
+)
+@click.option(
+    "--missing", type=float, default=0.0, help="The part of the people without a value, such as 0.1."
+)
+@click.option("--power", "wanted", type=float, default=0.8, show_default=True, help="The power wanted.")
 @format_option
 def plan(
     study_file: Path,
@@ -63,14 +98,17 @@ def plan(
     mix: str | None,
     confidence: float,
     assume_independent: bool,
+    wanted: float,
     output_format: str,
+    **compared: Any,
 ) -> None:
-    """Show the margins that a study will have, and the participants that a margin needs.
+    """Show the margins that a study will have, and the participants that a margin or a comparison needs.
 
-    A margin is half the width of a category's interval. The figures are for even shares, with everyone
-    reporting. A rare category's interval is narrower, since it stops at 0.
+    A margin is half the width of a category's interval. The figures are for even shares and equal groups,
+    with everyone reporting. A rare category's interval is narrower, since it stops at 0.
     """
     from veilband.stats.planner import plan_for
+    from veilband.stats.plausibility import unnoticed_shifts
     from veilband.stats.sizing import level_mix, margins, participants_needed
     from veilband.study import Study
 
@@ -79,36 +117,43 @@ def plan(
     if participants is None:
         participants = study.expected_users or _DEFAULT_PARTICIPANTS
     planned, amounts = plan_for(study), parse_mix(study, mix)
-    widths = margins(
-        planned, participants, amounts, confidence=confidence, assume_independent=assume_independent
+    setting: dict[str, Any] = {
+        "mix": amounts,
+        "confidence": confidence,
+        "assume_independent": assume_independent,
+    }
+    rows = _margin_rows(study, margins(planned, participants, everything=True, **setting))
+    needs = participants_needed(planned, margin, everything=True, **setting)
+    people = level_mix(study, amounts)
+    shifts = iter(
+        unnoticed_shifts(planned, (1 - _DISHONEST) * participants * people, _DISHONEST * participants)
     )
-    needs = participants_needed(
-        planned, margin, amounts, confidence=confidence, assume_independent=assume_independent
-    )
-    rows: list[dict[str, object]] = [
-        {
-            "attribute": " × ".join(width.attributes),
-            "margin": width.overall,
-            "margin_per_round": width.per_round,
-            "participants_needed": need.overall,
-            "participants_needed_per_round": need.per_round,
-        }
-        for width, need in zip(widths, needs, strict=True)
-    ]
-    levels = _level_rows(study, level_mix(study, amounts).tolist())
+    for row, need in zip(rows, needs, strict=True):
+        row["participants_needed"], row["participants_needed_per_round"] = need.overall, need.per_round
+        row["dishonest_shift"] = next(shifts, None)
+    powers = list(_power_rows(planned, participants, wanted, setting, **compared))
+    levels = _level_rows(study, people.tolist())
     if output_format == "table":
         heading = (
             f"{study.name}: ε = {study.epsilon:g}, {study.mechanism}, {participants:,} participants, "
             f"{100 * confidence:g}% intervals"
         )
         click.echo(printable(heading) + "\n")
-        _show_sizes(rows, margin, per_round=study.round_count > 1)
-        _show_levels(levels, study.per_device)
+        plan_text.show_sizes(rows, margin, per_round=study.round_count > 1)
+        if powers:
+            plan_text.show_power(powers, participants, wanted)
+        plan_text.show_levels(levels, study.per_device)
+        plan_text.show_tampering(rows, _DISHONEST)
     else:
         asked = {"participants": participants, "margin": margin, "confidence": confidence}
         about = {"study": study.name, "epsilon": study.epsilon, "assume_independent": assume_independent}
-        show(output_format, about | asked | {"attributes": rows, "levels": levels}, rows, list(rows[0]))
-    _warn_if_thin(max(w.overall for w in widths), max(w.per_round for w in widths))
+        whole = len(study.targets)
+        found = {"attributes": rows[:whole], "figures": rows[whole:], "power": powers, "levels": levels}
+        columns = powers or rows
+        show(
+            output_format, about | asked | found, columns, sorted(columns[0], key=_LATER_COLUMNS.__contains__)
+        )
+    plan_text.warn_if_thin(rows)
 
 
 def note_sizing(planned: Plan) -> None:
@@ -117,12 +162,15 @@ def note_sizing(planned: Plan) -> None:
 
     study = planned.study
     if study.expected_users:
-        widths = margins(planned, study.expected_users)
+        rows = _margin_rows(study, margins(planned, study.expected_users, everything=True))
         note(f"With {study.expected_users:,} participants, evenly over the levels, expect 95% intervals of")
-        for width in widths:
-            per_round = f" ({_points(width.per_round)} in one round)" if study.round_count > 1 else ""
-            note(f"  {_points(width.overall):>5} points for {' × '.join(width.attributes)}{per_round}")
-        _warn_if_thin(max(w.overall for w in widths), max(w.per_round for w in widths))
+        for row in rows:
+            in_one = f" ({plan_text.points(row['margin_per_round'])} in one round)" * (study.round_count > 1)
+            of_range = " of its range" * bool(row["range_width"])
+            note(
+                f"  {plan_text.points(row['margin']):>5} points{of_range} for {plan_text.title(row)}{in_one}"
+            )
+        plan_text.warn_if_thin(rows)
 
 
 def parse_mix(study: Study, text: str | None) -> list[float] | None:
@@ -144,7 +192,100 @@ def parse_mix(study: Study, text: str | None) -> list[float] | None:
     return amounts
 
 
-def _level_rows(study: Study, people: Sequence[float]) -> list[dict[str, float | str]]:
+def _margin_rows(study: Study, found: Sequence[Margin]) -> list[dict[str, Any]]:
+    def width(name: str) -> float | None:
+        ends = study.attributes[study.position(name)].mean_range
+        return ends[1] - ends[0] if ends else None
+
+    return [
+        {
+            "attribute": " × ".join(each.attributes),
+            "within": " × ".join(each.within) or None,
+            "range_width": width(each.attributes[0]) if each.mean else None,
+            "margin": each.overall,
+            "margin_per_round": each.per_round,
+        }
+        for each in found
+    ]
+
+
+def _power_rows(
+    planned: Plan,
+    participants: int,
+    wanted: float,
+    setting: dict[str, Any],
+    *,
+    difference: float | None,
+    between: str | None,
+    baseline: float | None,
+    deviation: float | None,
+    missing: float,
+    **outcome: Any,
+) -> Iterator[dict[str, Any]]:
+    from veilband.stats.power import Comparison, default_between, participants_to_detect, power
+
+    if difference is None:
+        if between or missing or {baseline, deviation, *outcome.values()} - {None, False, ()}:
+            raise click.UsageError("Say what to detect with --difference, such as 0.1 for 10 points.")
+        return
+    between = between or default_between(planned.study)
+    for name, each in _outcomes(planned.study, **outcome):
+        comparison = Comparison(
+            outcome=each,
+            between=between,
+            difference=difference,
+            baseline=baseline,
+            deviation=deviation,
+            missing=missing,
+            **setting,
+        )
+        yield {
+            "figure": name,
+            "mean": each.counted is None,
+            "between": between,
+            "difference": difference,
+            "power": power(planned, comparison, participants),
+            "participants_needed": participants_to_detect(planned, comparison, wanted),
+        }
+
+
+def _outcomes(
+    study: Study,
+    attribute: str | None,
+    at_least: float | None,
+    below: float | None,
+    categories: Sequence[str],
+    mean: bool,
+) -> Iterator[tuple[str, Outcome]]:
+    from veilband.stats.outcomes import mean_outcome, share_outcome
+
+    named = at_least is not None or below is not None or bool(categories)
+    if named and mean:
+        raise click.UsageError("Ask for a share or for --mean, not both.")
+    if attribute is not None:
+        positions = [study.position(attribute)]
+    elif mean or not study.targets:
+        positions = list(study.means) or [0]
+    else:
+        positions = [target[0] for target in study.targets if len(target) == 1]
+    if named and len(positions) > 1:
+        raise click.UsageError("Name the outcome with --attribute.")
+    for position in positions:
+        each = study.attributes[position]
+        if mean or not (named or each.has_categories):
+            yield f"mean of {each.name}", mean_outcome(study, position)
+            continue
+        with_value = each.categories[: each.size - (not each.required)]
+        labels = categories or (None if named else with_value[len(with_value) // 2 :])
+        outcome = share_outcome(study, position, at_least=at_least, below=below, categories=labels)
+        first, *rest = (each.categories[code] for code in sorted(outcome.counted or ()))
+        yield (
+            f"{each.name}: {first}" + (f" and {len(rest)} more" if len(rest) > 2 else ", ".join(["", *rest])),
+            outcome,
+        )
+
+
+def _level_rows(study: Study, people: Sequence[float]) -> list[dict[str, Any]]:
     from veilband.privacy.odds import best_guess
 
     budgets = map(study.budget, range(len(people)))
@@ -154,63 +295,7 @@ def _level_rows(study: Study, people: Sequence[float]) -> list[dict[str, float |
             "people": share,
             "epsilon": float(budget),
             "total_epsilon": float(budget * study.per_device),
-            "best_guess": best_guess(budget),
+            "best_guess": best_guess(budget * study.per_device),
         }
         for weight, share, budget in zip(study.levels, people, budgets, strict=True)
     ]
-
-
-def _show_sizes(rows: Sequence[Mapping[str, object]], margin: float, per_round: bool) -> None:
-    need = f"participants for {_points(margin)}"
-    headings = {
-        "attribute": "attribute",
-        "margin": "margin, points",
-        "margin_per_round": "in one round",
-        "participants_needed": need,
-        "participants_needed_per_round": f"{need} in one round",
-    }
-    headings = {key: heading for key, heading in headings.items() if per_round or "per_round" not in key}
-    show_table(
-        [{heading: _size_cell(row[key]) for key, heading in headings.items()} for row in rows],
-        list(headings.values()),
-    )
-
-
-def _size_cell(value: object) -> object:
-    if isinstance(value, float):
-        return _points(value)
-    return f"{value:,}" if isinstance(value, int) else value or "out of reach"
-
-
-def _show_levels(levels: Sequence[Mapping[str, float | str]], per_device: int) -> None:
-    click.echo(
-        "\nWhat each level means. Suppose someone holds a wearer's report, and knows that the truth is one of"
-        "\ntwo equally likely records. A blind guess is right 50% of the time. With the report, at most:\n"
-    )
-    rows = [
-        {
-            "weight": level["weight"],
-            "people": f"{level['people']:.0%}",
-            "ε a report": level["epsilon"],
-            f"ε of all {per_device} reports" if per_device > 1 else "ε of the study": level["total_epsilon"],
-            "right guesses": f"{percent_up(float(level['best_guess'])):.1f}%",
-        }
-        for level in levels
-    ]
-    show_table(rows, list(rows[0]))
-
-
-def _warn_if_thin(overall: float, per_round: float) -> None:
-    from veilband.stats.estimates import THIN_MARGIN
-
-    if per_round > THIN_MARGIN:
-        where, more = ("", "") if overall > THIN_MARGIN else (" in a single round", "longer rounds, ")
-        note(
-            f"Warning: some margins{where} are wider than ±{100 * THIN_MARGIN:g} points, too wide to act on. "
-            f"Try {more}more participants, fewer attributes or categories, or a larger ε. "
-            "`veilband plan` compares them."
-        )
-
-
-def _points(share: float) -> str:
-    return f"±{100 * share:.{1 if share >= 0.001 else 3}f}"

@@ -7,6 +7,7 @@ from math import floor, fsum, sqrt
 from veilband.privacy.plan import CERTAIN, Plan, Question
 from veilband.privacy.randomiser import randomiser_of
 from veilband.stats.design import design
+from veilband.stats.variance import even_mean_variance
 from veilband.study import Study, limits
 from veilband.study.mechanisms import MECHANISMS
 from veilband.study.study import AttributeSet
@@ -28,9 +29,7 @@ def _questions(study: Study, level: int) -> Iterator[Question]:
         return cells * a + b
 
     def mean_variance(grid: int, position: int) -> float:
-        """Of one answer, if values are spread evenly over a range of 1."""
-        a, b = best(study.cells((position,), grid))[1]
-        return a * grid * (grid + 1) / (12 * (grid - 1)) + b * (1 / 12 + 1 / (6 * (grid - 1) ** 2))
+        return even_mean_variance(*best(study.cells((position,), grid))[1], grid)
 
     means = [study.mean_position(position) for position in study.means]
     grid = min(_grids(study), key=lambda grid: fsum(mean_variance(grid, at) for at in means))

@@ -9,7 +9,7 @@ import numpy as np
 from veilband.privacy.plan import CERTAIN, Plan
 from veilband.stats.levels import margin
 from veilband.stats.tally import Counts, Tally
-from veilband.stats.variance import Floats
+from veilband.stats.variance import Floats, coverage_of
 
 FALSE_ALARMS = 1e-3
 """The most that the chance can be that a result of honest reports names any level, over all its periods."""
@@ -38,8 +38,39 @@ def implausible_levels(tally: Tally) -> tuple[int, ...]:
     trials[ends], least[ends], most[ends] = np.bincount(crowds, hits[ends])[crowds], 0.0, chances
     tests = np.concatenate([[hits, trials, least, most, levels], *_categories(tally)], axis=1)
 
-    surprise = log(2 * tests.shape[1] * plan.study.round_count / FALSE_ALARMS)
+    surprise = _surprise_limit(plan, tests.shape[1])
     return tuple(sorted(set(tests[4, _surprise(*tests[:4]) > surprise].astype(int).tolist())))
+
+
+def unnoticed_shifts(plan: Plan, people: Floats, dishonest: float) -> list[float]:
+    """For each target, about how far so many dishonest devices could move an even share and not be found.
+
+    `people` counts the honest ones at each level. The dishonest pick a level and a question, all name one
+    category, and stop short of what the tests above would notice.
+    """
+    limit, shifts = _surprise_limit(plan, int(_honest(plan)[:, -1].sum())), []
+    for target in plan.study.targets:
+        coverage, even = coverage_of(plan)(target), 1 / plan.study.cells(target)
+        crowds = people @ coverage.by_level + dishonest
+        expected = crowds * coverage.chances
+        spare = np.sqrt(2 * limit * expected * (1 - coverage.chances)) + limit / 3
+        forged = np.minimum(dishonest * coverage.chances + spare, dishonest)
+        # What one answer weighs in its level, and the most that it can add to a category.
+        precision = (expected - dishonest * coverage.chances) * coverage.precision
+        weights = coverage.precision / (
+            coverage.by_level @ precision @ coverage.by_level + forged * coverage.precision
+        )
+        members = [min(plan.randomiser(at).cells * even, plan.questions[at].size) for at in coverage.numbers]
+        gains = (members - coverage.false_support) / coverage.lift - even
+        noise = np.sqrt(2 * limit * even * (1 - even) * weights / coverage.precision)
+        moved = np.minimum(forged * weights * gains, 1 - even + noise)
+        shifts.append(min(float((moved * crowds).max() / (people.sum() + dishonest)), 1 - even))
+    return shifts
+
+
+def _surprise_limit(plan: Plan, tests: int) -> float:
+    """Bonferroni's bound, over both tails of each test in each period that a result can have."""
+    return log(2 * tests * plan.study.round_count / FALSE_ALARMS)
 
 
 @lru_cache(maxsize=64)

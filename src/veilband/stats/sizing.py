@@ -1,10 +1,13 @@
 """How wide the intervals will be, and how many participants a margin needs.
 
-Shares are taken to be even, which gives the widest intervals on average, and everyone is taken to report.
+Shares are taken to be even, which gives the widest intervals on average. So are a mean's values over its
+range, and the sizes of groups. Everyone is taken to report.
 """
 
-from collections.abc import Iterator, Sequence
-from math import ceil, inf, sqrt
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import inf
 
 import msgspec
 import numpy as np
@@ -12,18 +15,23 @@ import numpy as np
 from veilband.errors import VeilbandError
 from veilband.privacy.plan import Plan
 from veilband.stats.tails import normal_reach
-from veilband.stats.variance import Floats, coverage_of
+from veilband.stats.variance import Floats, coverage_of, even_mean_variance
+from veilband.stats.weights import capped
 from veilband.study import Study, limits
+from veilband.study.study import AttributeSet
 
 _WHOLE_RANGE = 0.5
 
 
 class Margin(msgspec.Struct, frozen=True):
-    """The half-width of a category's interval, as a share: 0.03 is 3 points."""
+    """The half-width of an interval, as a share (0.03 is 3 points) or for a mean as a part of its range."""
 
     attributes: tuple[str, ...]
     overall: float
     per_round: float
+    within: tuple[str, ...] = ()
+    """The public group, or the attributes of a cross-tab, in one of whose categories the figure is taken."""
+    mean: bool = False
 
 
 class Need(msgspec.Struct, frozen=True):
@@ -34,6 +42,21 @@ class Need(msgspec.Struct, frozen=True):
     per_round: int | None
 
 
+@dataclass(frozen=True, eq=False)
+class _Figure:
+    """One kind of figure in a result."""
+
+    attributes: tuple[str, ...]
+    variances: Floats
+    """Of each level's estimate from one participant: a row for all rounds pooled, then for one round."""
+    distortion: float
+    share: float
+    within: tuple[str, ...] = ()
+    hidden_parts: int = 1
+    """How many parts a cross-tab splits the people into. Those left unweighted could all be in one."""
+    mean: bool = False
+
+
 def margins(
     plan: Plan,
     participants: int,
@@ -41,14 +64,23 @@ def margins(
     *,
     confidence: float = 0.95,
     assume_independent: bool = False,
+    everything: bool = False,
 ) -> tuple[Margin, ...]:
-    """The margin to expect for each target, with all rounds pooled and in one round."""
-    if not 1 <= participants <= limits.EXPECTED_USERS:
-        raise VeilbandError(f"Give a number of participants from 1 to {limits.EXPECTED_USERS:,}.")
-    reach = normal_reach(confidence)
+    """The margin to expect for each target, with all rounds pooled and in one round.
+
+    With `everything`, those of the means follow, and then those within groups.
+    """
+    check_participants(participants)
+    margin = _margin_function(plan.study, mix, confidence, assume_independent)
     return tuple(
-        Margin(names, *(min(_WHOLE_RANGE, reach * sqrt(each / participants + floor)) for each in variances))
-        for names, variances, floor in _variances(plan, mix, assume_independent)
+        Margin(
+            each.attributes,
+            margin(each, 0, participants),
+            margin(each, 1, participants),
+            each.within,
+            each.mean,
+        )
+        for each in _figures(plan, everything)
     )
 
 
@@ -59,15 +91,28 @@ def participants_needed(
     *,
     confidence: float = 0.95,
     assume_independent: bool = False,
+    everything: bool = False,
 ) -> tuple[Need, ...]:
-    """The fewest participants that give each target this margin, with all rounds pooled and in one round."""
+    """The fewest participants that give this margin, for each entry of `margins`."""
     if not 0 < margin < _WHOLE_RANGE:
         raise VeilbandError("Give a margin above 0 and below 0.5, such as 0.03 for ±3 points.")
-    allowed = (margin / normal_reach(confidence)) ** 2
-    return tuple(
-        Need(names, *(_fewest(each, allowed - floor) for each in variances))
-        for names, variances, floor in _variances(plan, mix, assume_independent)
-    )
+    found = _margin_function(plan.study, mix, confidence, assume_independent)
+
+    def need(figure: _Figure, row: int) -> int | None:
+        return fewest(lambda participants: found(figure, row, participants) <= margin)
+
+    return tuple(Need(each.attributes, need(each, 0), need(each, 1)) for each in _figures(plan, everything))
+
+
+def check_participants(participants: int) -> None:
+    if not 1 <= participants <= limits.EXPECTED_USERS:
+        raise VeilbandError(f"Give a number of participants from 1 to {limits.EXPECTED_USERS:,}.")
+
+
+def fewest(enough: Callable[[int], bool]) -> int | None:
+    """The least number of participants that is enough, if any is."""
+    sizes = range(1, limits.EXPECTED_USERS + 1)
+    return sizes[at] if (at := bisect_left(sizes, True, key=enough)) < len(sizes) else None
 
 
 def level_mix(study: Study, mix: Sequence[float] | None) -> Floats:
@@ -82,23 +127,77 @@ def level_mix(study: Study, mix: Sequence[float] | None) -> Floats:
     return shares
 
 
-def _fewest(variance: float, allowed: float) -> int | None:
-    return ceil(variance / allowed) if allowed * limits.EXPECTED_USERS >= variance else None
+def _margin_function(
+    study: Study, mix: Sequence[float] | None, confidence: float, assume_independent: bool
+) -> Callable[[_Figure, int, int], float]:
+    """A figure's margin, from the row of its variances and the number of participants."""
+    reach, people = normal_reach(confidence), level_mix(study, mix)
+    chosen = people > 0
+
+    def margin(figure: _Figure, row: int, participants: int) -> float:
+        variances = figure.variances[row, chosen] / (people[chosen] * participants)
+        if assume_independent:
+            weights = (1 / variances / (1 / variances).sum())[None]
+        else:
+            weights = capped(people[chosen], variances)
+        covered = weights.sum(axis=1)
+        noise = reach * np.sqrt(weights**2 @ variances + covered**2 * figure.distortion)
+        unweighted = (1 - covered) * figure.hidden_parts
+        ends = [
+            ((noise + unweighted * far) / (covered + unweighted)).min()
+            for far in (figure.share, 1 - figure.share)
+        ]
+        return min(_WHOLE_RANGE, float(sum(ends)) / 2)
+
+    return margin
 
 
-def _variances(
-    plan: Plan, mix: Sequence[float] | None, assume_independent: bool
-) -> Iterator[tuple[tuple[str, ...], tuple[float, float], float]]:
-    """Each target's names, its variance with one participant (overall, per round), and the matrix term."""
+def _figures(plan: Plan, everything: bool) -> Iterator[_Figure]:
     study = plan.study
-    people = level_mix(study, mix)
+    whole = [_shares(plan, target) for target in study.targets]
+    yield from whole
+    if not everything:
+        return
+    means = [_mean(plan, position) for position in study.means]
+    yield from means
+    for group in study.groups:
+        for figure in (*(each for each in whole if len(each.attributes) == 1), *means):
+            yield replace(figure, variances=figure.variances * group.size, within=(group.name,))
+    for crosstab in study.crosstabs:
+        for position in crosstab if len(crosstab) == 2 else crosstab[:1]:
+            yield _shares(plan, crosstab, position)
+
+
+def _shares(plan: Plan, target: AttributeSet, subject: int | None = None) -> _Figure:
+    """A target's shares, or those of one of its attributes within each category of the rest."""
+    study, coverage = plan.study, coverage_of(plan)(target)
+    shown = target if subject is None else (subject,)
+    even, parts = 1 / study.cells(shown), study.cells(target) // study.cells(shown)
+    sampling = parts * even * (1 - even)
+    return _Figure(
+        attributes=tuple(study.attributes[at].name for at in shown),
+        variances=_over_rounds(
+            study, sampling / (coverage.by_level @ (coverage.chances * coverage.precision)), sampling
+        ),
+        distortion=sampling * coverage.distortion,
+        share=even,
+        within=tuple(study.attributes[at].name for at in target if at not in shown),
+        hidden_parts=parts,
+    )
+
+
+def _mean(plan: Plan, position: int) -> _Figure:
+    study = plan.study
+    coverage = coverage_of(plan)((study.mean_position(position),))
+    grids = np.array([plan.questions[number].grid for number in coverage.numbers], np.float64)
+    each_answer = even_mean_variance(coverage.terms[:, 0], coverage.terms[:, 1], grids)
+    weights = coverage.by_level * coverage.chances * coverage.precision
+    one_report = (weights * coverage.precision) @ each_answer / weights.sum(axis=1) ** 2
+    variances = _over_rounds(study, one_report, 1 / 12)
+    return _Figure((study.attributes[position].name,), variances, coverage.distortion / 4, 0.5, mean=True)
+
+
+def _over_rounds(study: Study, one_report: Floats, sampling: float) -> Floats:
+    """A wearer's repeats average out the noise, but not who was sampled."""
     repeats = min(study.per_device, study.round_count)
-    for target in study.targets:
-        coverage, even = coverage_of(plan)(target), 1 / study.cells(target)
-        # In units of the sampling variance. A wearer's repeats average out noise, but not who was sampled.
-        one_report = 1 / (coverage.by_level @ (coverage.chances * coverage.precision))
-        by_level = np.array([(one_report + repeats - 1) / repeats, one_report * study.round_count / repeats])
-        pooled = 1 / ((1 / by_level) @ people) if assume_independent else by_level @ people
-        overall, per_round = (even * (1 - even) * pooled).tolist()
-        floor = even * (1 - even) * coverage.distortion
-        yield tuple(study.attributes[at].name for at in target), (overall, per_round), floor
+    return np.array([one_report + (repeats - 1) * sampling, one_report * study.round_count]) / repeats

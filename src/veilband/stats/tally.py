@@ -60,7 +60,7 @@ class Tally:
     def reports_by_level(self) -> list[int]:
         totals = [0] * len(self.plan.study.levels)
         for number, counts in self.counts.items():
-            totals[self.plan.questions[number].level] += int(counts[-1])
+            totals[self.plan.questions[number].level] += counts.item(-1)
         return totals
 
     @property
