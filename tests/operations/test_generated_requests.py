@@ -44,6 +44,7 @@ def running(request, tmp_path_factory):
         with services.roster() as roster:
             for plan in PLANS:
                 roster.registry.add_study(plan)
+        services.add_study(make_study(name="arms", groups=[{"name": "arm", "categories": ["a", "b"]}]))
         services.clock.set(1.6e9)
         services.device, services.analyst = (
             wire.join(services.invite(role, study="test")[0]) for role in ("device", "analyst")
@@ -98,7 +99,14 @@ def test_schemathesis_finds_no_fault(services, path):
     urls = [services.folders[one["description"]].settings.url for one in DOCUMENT["paths"][path]["servers"]]
     collector = services.folders["collector"].secret("credential")
     own = [services.device.credential, services.analyst.credential]
-    bearers = {messages.KEYS: [collector], messages.PLANS: [collector], messages.TICKETS: own}
+    bearers = {messages.KEYS: [collector], messages.PLANS: [collector], messages.STUDIES: [collector]}
+    bearers[messages.TICKETS] = own
+    # A device of its own, since a generated request may have it leave.
+    bearers[messages.STANDING] = [wire.join(services.invite(study="test")[0]).credential, own[1]]
+    if "/coordinator/" in path:
+        bearers[path] = services.invite("coordinator", study="arms")
+        with services.roster() as roster:
+            roster.invite(roster.registry.named("arms"), "device", ["P1"], {"arm": "a"})
     ticket = b64encode(
         (services.analyst if path == messages.QUERIES else services.device).ticket().id
     ).decode()
@@ -106,6 +114,7 @@ def test_schemathesis_finds_no_fault(services, path):
         "code": b64encode(Invitation.decode(services.invite(study="test")[0]).code).decode(),
         "pin": b64encode(messages.pin_of(PLANS[0].to_json())).decode(),
         "collector_url": services.collector_url,
+        "label": "P1",
         "ticket": ticket,
         "tickets": [ticket],
     }

@@ -63,3 +63,15 @@ def cohort(new_cohort):
 def command():
     """Run a command in this process, and give what it printed."""
     return lambda *words: CliRunner().invoke(veilband, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture
+def lead(services, command):
+    """Run one of the authority's commands on a cohort's study, and give its standard output."""
+
+    def run(cohort, name, *words):
+        result = command("authority", name, services.path, "--study", cohort.name, *words)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    return run

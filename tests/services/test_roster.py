@@ -13,16 +13,6 @@ from veilband.protocol import messages, problems
 DAYS = {"every": "day", "start": date(2027, 3, 1), "end": date(2027, 3, 3), "per_device": 2}
 
 
-@pytest.fixture
-def lead(services, command):
-    def run(cohort, name, *words):
-        result = command("authority", name, services.path, "--study", cohort.name, *words)
-        assert result.exit_code == 0, result.output
-        return result.stdout
-
-    return run
-
-
 def test_labelled_invitations_and_status(services, new_cohort, lead, tmp_path):
     services.clock.set(date(2027, 3, 3))
     cohort, people = new_cohort(rounds=DAYS), tmp_path / "people.csv"

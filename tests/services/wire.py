@@ -55,9 +55,9 @@ def offer_for(text, credential=None):
     return post(invitation.authority_url, messages.OFFERS, request, messages.Offer, credential)
 
 
-def enrol(text, credential, level, url=None):
+def enrol(text, credential, level, url=None, **keys):
     invitation = Invitation.decode(text)
-    request = messages.EnrolmentRequest(invitation.code, level)
+    request = messages.EnrolmentRequest(invitation.code, level, **keys)
     return post(url or invitation.authority_url, messages.ENROLMENTS, request, messages.Enrolment, credential)
 
 
@@ -91,6 +91,10 @@ class Member:
         request = msgspec.structs.replace(request, **changes)
         return post(self.authority_url, messages.TICKETS, request, Ticket, self.credential)
 
+    def standing(self, **changes):
+        request = messages.StandingRequest(**changes)
+        return post(self.authority_url, messages.STANDING, request, messages.Standing, self.credential)
+
     def noisy(self, codes=None):
         return randomize_one(self.plan, self.level, codes or [0] * len(self.plan.study.sizes))
 
@@ -112,10 +116,10 @@ class Member:
         return self.query().periods[0].estimates.reports
 
 
-def join(text, level=0):
+def join(text, level=0, **keys):
     invitation, offer, credential = Invitation.decode(text), offer_for(text), messages.new_credential()
     level = level if offer.role == "device" else None
-    enrolment = enrol(text, credential, level)
+    enrolment = enrol(text, credential, level, **keys)
     plan = invitation.plan_in(offer)
     return Member(
         text, credential, enrolment.participant, plan, level, invitation.authority_url, offer.collector_url

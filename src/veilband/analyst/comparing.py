@@ -33,8 +33,19 @@ def compare(
     if wave is not None and (over_time or not waves):
         raise DataError("A wave can be named only to compare groups, in a study that has waves.")
     by = by if over_time else "round" if waves else "all"
-    result = analyst.query([measure.attribute], None, start, end, by, confidence, assume_independent, **({"among": among} if among else {}))
-    return Comparison(one_wave(result, wave) if waves and not over_time else result, measure, between, reference)
+    result = analyst.query(
+        [measure.attribute],
+        None,
+        start,
+        end,
+        by,
+        confidence,
+        assume_independent,
+        **({"among": among} if among else {}),
+    )
+    return Comparison(
+        one_wave(result, wave) if waves and not over_time else result, measure, between, reference
+    )
 
 
 def one_wave(result: Result, wave: str | None) -> Result:
