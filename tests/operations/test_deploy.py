@@ -5,6 +5,7 @@ import ssl
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ import veilband as vb
 from tests.deployment import deployed
 from tests.helpers import ROOT
 from tests.operations.cluster import program
+from tests.services.test_browsers import ORIGIN, PREFLIGHT
 from tests.services.wire import eventually, fetch
 from veilband.deployment import free_url
 
@@ -85,10 +87,22 @@ def test_both_services_behind_nginx_with_a_private_ca(tmp_path):
         analyst = vb.Analyst.join(services.invite("analyst")[0], home=tmp_path / "analyst", ca_file=ca_file)
         assert analyst.query().rows()[0]["reports"] == 1
 
+        get = partial(fetch, context=ssl.create_default_context(cafile=ca_file))
+
         def status(path, body=None):
-            return fetch(
-                services.collector_url, path, body, context=ssl.create_default_context(cafile=ca_file)
-            )[0]
+            return get(services.collector_url, path, body)[0]
+
+        for body, headers, method in ((None, PREFLIGHT, "OPTIONS"), (b"{}", ORIGIN, "POST")):
+            reply = get(services.collector_url, "/v1/reports", body, headers, method)
+            assert reply[1]["Access-Control-Allow-Origin"] == "*"
+        (tmp_path / "authority/page").mkdir()
+        (tmp_path / "authority/page/index.html.br").write_text("compressed")
+        _, headers, body = get(services.authority_url, "/join/", None, asked := {"Accept-Encoding": "br"})
+        assert body == b"compressed" and services.collector_url in headers["Content-Security-Policy"]
+        assert (
+            get(services.authority_url, "/join/", None, asked | {"If-None-Match": headers["ETag"]})[0] == 304
+        )
+        assert get(services.authority_url, "/join")[1]["Location"].endswith("/join/")
 
         assert status("/healthz") == 200
         assert status("/v1/reports", bytes(2**20)) == 400

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from msgspec.json import Decoder
 from veilband.authority.coordinator import Coordination
 from veilband.authority.enrolment import Enrolments
 from veilband.authority.invitations import Invitations
+from veilband.authority.page_files import PageFiles
 from veilband.authority.registry import Registered, Registry
 from veilband.authority.schema import hashed
 from veilband.authority.tickets import SWEEP_ROWS, Tickets, collector_urls
@@ -22,7 +23,7 @@ from veilband.service.database import Database
 from veilband.service.grouping import Grouper
 from veilband.service.sessions import Session
 from veilband.service.settings import Folder
-from veilband.service.web import Route
+from veilband.service.web import Page, Route
 
 _Single = Callable[[sa.Connection, bytes, Any], object]
 
@@ -53,6 +54,7 @@ class Authority:
             "standing": busy(partial(writer.write, enrolments.standing)),
             "tickets": busy(partial(writer.write, tickets.issue)),
             "keys": Grouper(partial(reader.read, tickets.keys), largest=16, most_waiting=512),
+            "page": busy(partial(reader.read, _collectors)),
             "invitations": busy(partial(writer.write, coordination.invite)),
             "reissues": singly(partial(writer.write, _each, coordination.reissue)),
             "revocations": singly(partial(writer.write, _each, coordination.revoke)),
@@ -61,10 +63,10 @@ class Authority:
         }
         queued = partial(partial, self._queued)
         self.routes: Mapping[str, Route] = {
-            messages.OFFERS: Route(Decoder(messages.OfferRequest), queued("offers")),
-            messages.ENROLMENTS: Route(Decoder(messages.EnrolmentRequest), self._enrol),
-            messages.STANDING: Route(Decoder(messages.StandingRequest), queued("standing")),
-            messages.TICKETS: Route(Decoder(messages.TicketRequest), queued("tickets")),
+            messages.TICKETS: Route(Decoder(messages.TicketRequest), queued("tickets"), browser=True),
+            messages.OFFERS: Route(Decoder(messages.OfferRequest), queued("offers"), browser=True),
+            messages.ENROLMENTS: Route(Decoder(messages.EnrolmentRequest), self._enrol, browser=True),
+            messages.STANDING: Route(Decoder(messages.StandingRequest), queued("standing"), browser=True),
             messages.KEYS: Route(Decoder(messages.KeyRequest), queued("keys"), _LARGE_BODY),
             messages.PLANS: Route(Decoder(messages.PlanRequest), self._plan),
             messages.STUDIES: Route(Decoder(messages.PlanRequest), self._study),
@@ -76,8 +78,11 @@ class Authority:
                 Decoder(staff.ParticipantsRequest), queued("participants"), _LARGE_BODY
             ),
         }
+        self.pages: Mapping[str, Page] = PageFiles(
+            folder.path / "page", partial(self._queued, "page", None, b"")
+        ).pages
 
-    async def _queued(self, queue: str, request: object, credential: bytes) -> object:
+    async def _queued(self, queue: str, request: object, credential: bytes) -> Any:
         return (await self.queues[queue].submit([(hashed(credential), request)]))[0]
 
     async def _enrol(self, request: messages.EnrolmentRequest, credential: bytes) -> object:
@@ -124,6 +129,10 @@ class Authority:
         self._writer.close()
         self._reader.close()
         self._database.close()
+
+
+def _collectors(connection: sa.Connection, requests: Sequence[object]) -> list[Iterable[str]]:
+    return [collector_urls(connection).values()] * len(requests)
 
 
 def _each(connection: sa.Connection, work: _Single, requests: Sequence[tuple[bytes, object]]) -> list[object]:

@@ -33,7 +33,7 @@ from veilband.service.database import Database
 from veilband.service.grouping import Grouper
 from veilband.service.sessions import Session
 from veilband.service.settings import Folder
-from veilband.service.web import Route, decode
+from veilband.service.web import Page, Route, decode
 
 UPLOAD_BYTES = 2**20
 QUERY_BYTES = 2**17
@@ -72,8 +72,9 @@ class Collector:
             "doubtful": self._doubtful,
             "queries": self._queries,
         }
+        self.pages: Mapping[str, Page] = {}
         self.routes: Mapping[str, Route] = {
-            messages.REPORTS: Route(Decoder(Upload), self._upload, UPLOAD_BYTES),
+            messages.REPORTS: Route(Decoder(Upload), self._upload, UPLOAD_BYTES, browser=True),
             messages.QUERIES: Route(Decoder(Envelope), self._query, QUERY_BYTES),
         }
 

@@ -16,6 +16,7 @@ from typing import Any, Protocol
 import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette import routing
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -37,8 +38,16 @@ SMALL_BODY = 4096
 
 _HEALTHY = {"status": "ok"}
 _LONGEST_DETAIL = 200
+_CROSS_ORIGIN: dict[str, Any] = {
+    "allow_origins": ["*"],
+    "allow_methods": ["POST"],
+    "allow_headers": ["Authorization"],
+    "expose_headers": ["Retry-After", "Date"],
+    "max_age": 7200,
+}
 
 _Answer = Callable[[Scope, Receive], Awaitable[object]]
+Page = Callable[[Scope], Awaitable[object]]
 _encode = msgspec.json.Encoder().encode
 
 
@@ -50,10 +59,14 @@ class Route:
     answer: Callable[[Any, bytes], Awaitable[object]]
     """From the request and its bearer credential, if any, to a message, a `Problem` or a `Response`."""
     most_bytes: int = SMALL_BODY
+    browser: bool = False
+    """Whether a page of any origin may call it. No cookie is ever set or read."""
 
 
 class Service(Protocol):
     routes: Mapping[str, Route]
+    pages: Mapping[str, Page]
+    """What a GET gives, by Starlette's pattern for its path."""
     queues: Mapping[str, Grouper[Any, Any]]
 
     async def check_ready(self) -> None: ...
@@ -63,14 +76,17 @@ class Service(Protocol):
     async def close(self) -> None: ...
 
 
-@dataclass(frozen=True)
 class _Endpoint:
     """Starlette's router takes an object for an ASGI app, and adds no layers around it."""
 
-    app: ASGIApp
+    def __init__(self, app: ASGIApp, browser: bool) -> None:
+        self._app = app
+        self._cross_origin = CORSMiddleware(app, **_CROSS_ORIGIN) if browser else app
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        return self.app(scope, receive, send)
+        return (self._cross_origin if b"origin" in dict(scope["headers"]) else self._app)(
+            scope, receive, send
+        )
 
 
 class Application:
@@ -82,9 +98,15 @@ class Application:
         self._held_bytes = 0
         self._deadlines: dict[asyncio.Task[Any], float] = {}
         routes = [
-            self._route(path, ["POST"], partial(self._post, one)) for path, one in service.routes.items()
+            self._route(path, ["POST"], partial(self._post, route), route.browser)
+            for path, route in service.routes.items()
         ]
-        pages = {"/healthz": self._health, "/readyz": self._readiness, "/metrics": self._monitor}
+        pages: dict[str, _Answer] = {
+            "/healthz": self._health,
+            "/readyz": self._readiness,
+            "/metrics": self._monitor,
+        }
+        pages |= {path: partial(self._get, page) for path, page in service.pages.items()}
         routes += [self._route(path, ["GET", "HEAD"], page) for path, page in pages.items()]
         self.asgi = routing.Router(routes, redirect_slashes=False, default=self._not_found)
 
@@ -95,7 +117,9 @@ class Application:
             del self._deadlines[task]
             task.cancel()
 
-    def _route(self, path: str, methods: list[str], answer: _Answer) -> routing.Route:
+    def _route(self, path: str, methods: list[str], answer: _Answer, browser: bool = False) -> routing.Route:
+        label = path.partition("{")[0]
+
         async def endpoint(scope: Scope, receive: Receive, send: Send) -> None:
             started = monotonic()
             self._requests += 1
@@ -106,21 +130,27 @@ class Application:
             finally:
                 self._requests -= 1
             self._metrics.count(
-                path, reply.name if isinstance(reply, Problem) else "ok", monotonic() - started
+                label, reply.name if isinstance(reply, Problem) else "ok", monotonic() - started
             )
             await _response(reply, methods)(scope, receive, send)
 
-        return routing.Route(path, _Endpoint(endpoint))
+        return routing.Route(path, _Endpoint(endpoint, browser))
 
     async def _not_found(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._metrics.count("other", problems.NOT_FOUND.name, 0)
         await _response(problems.NOT_FOUND)(scope, receive, send)
 
-    async def _post(self, route: Route, scope: Scope, receive: Receive) -> object:
+    def _turned_away(self, scope: Scope) -> Problem | None:
         if not self._peers.may_call(scope):
             return problems.FORBIDDEN
-        if self._requests > MOST_REQUESTS:
-            return problems.BUSY
+        return problems.BUSY if self._requests > MOST_REQUESTS else None
+
+    async def _get(self, page: Page, scope: Scope, receive: Receive) -> object:
+        return self._turned_away(scope) or await page(scope)
+
+    async def _post(self, route: Route, scope: Scope, receive: Receive) -> object:
+        if problem := self._turned_away(scope):
+            return problem
         headers = dict(scope["headers"])
         scheme, _, credential = headers.get(b"authorization", b"").partition(b" ")
         task: Any = asyncio.current_task()
