@@ -61,7 +61,28 @@ def new(file: Path, template: str | None, table: Path | None) -> None:
         _write(file, template_text(template or "activity", today))
         note(f"Wrote {file}. It works as it is, and its comments say what to change.")
         following = ["plan", str(file)]
+    note(_cost_of_strictest(file))
     note(f"Next: veilband {shlex.join(following)}")
+
+
+def _cost_of_strictest(file: Path) -> str:
+    from veilband.stats.planner import plan_for
+    from veilband.stats.sizing import participants_needed
+    from veilband.study import Study
+
+    study = Study.load(file)
+    with_some, with_none = (
+        max(
+            need.overall or 0
+            for need in participants_needed(plan_for(study), 0.03, mix)[: len(study.attributes)]
+        )
+        for mix in ([1, 0, 9], [0, 0, 1])
+    )
+    return (
+        f"Its strictest privacy level is {study.lowest_weight}. For ±3 points on every attribute it needs "
+        f"{with_some:,} people if one in ten picks that level, and {with_none:,} if all pick the lightest. "
+        "`lowest_weight` changes the strictest level."
+    )
 
 
 def _write(file: Path, text: str) -> None:

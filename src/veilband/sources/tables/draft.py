@@ -23,6 +23,12 @@ WARNING = (
     "Replace them with ones that you would have chosen without seeing the data."
 )
 
+_MORE_KEYS = """\
+# An attribute may also have:
+#   label = "Daily steps", unit = "steps a day"   what participants and results call it
+#   mean_range = [0, 25000]                       to estimate the mean too, of values clipped to this range
+#   priority = 4                                  for a primary outcome: more reports then describe it"""
+
 _SAMPLE = 20_000
 _MOST_TEXTS = 20
 _MOST_NUMBERS = 8
@@ -88,14 +94,19 @@ def draft_study(table: object, today: date, progress: Progress | None = None) ->
         lines = ["[[attributes]]", *(f"{key} = {toml_value(keys[key])}" for key in keys)]
         if "categories" in keys and _could_be_group(column, seen):
             groups.append(column)
-            lines.insert(0, "# If you know this for everyone already, write [[groups]] below: see the top.")
+            lines.insert(0, "# If you know this for everyone already, change [[attributes]] to [[groups]].")
         attributes.append("\n".join(lines))
     if not attributes:
         raise DataError(
             f"{table} has no column of numbers or of a few repeated values. Start from a template instead."
         )
     warning = "\n".join(f"# {line}" for line in f"WARNING\n{WARNING}".splitlines())
-    text = study_text("draft", "\n\n".join([warning, *attributes, "\n".join(left_out)]), today)
+    text = study_text(
+        "draft",
+        "\n\n".join([warning, _MORE_KEYS, *attributes, "\n".join(left_out)]),
+        today,
+        len(attributes) == 1,
+    )
     return Draft(text, len(attributes), len(left_out), tuple(groups))
 
 

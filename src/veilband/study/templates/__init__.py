@@ -11,11 +11,12 @@ def template_text(topic: str, today: date) -> str:
     return study_text(topic, _read(f"{topic}.toml"), today)
 
 
-def study_text(name: str, attributes: str, today: date) -> str:
-    """A study file around the TOML of its attributes."""
+def study_text(name: str, attributes: str, today: date, single: bool = False) -> str:
+    """A study file around the TOML of its attributes. A `single` one needs `lowest_weight` to have levels."""
     return Template(_read("frame.txt")).substitute(
         name=toml_value(name),
         attributes=attributes.strip(),
+        optional="" if single else "# ",
         start=today,
         end=today + timedelta(weeks=12, days=-1),
     )
