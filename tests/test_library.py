@@ -6,7 +6,7 @@ import pytest
 
 import veilband as vb
 from tests.helpers import make_study, shared
-from veilband.sources.tables.codes import count_codes
+from veilband.sources.tables.counts import count_table
 
 
 @pytest.mark.parametrize("mechanism", ["subset", "projection"])
@@ -19,7 +19,7 @@ def test_intervals_hold_the_true_shares_of_real_data(name, data, mechanism):
     table = pd.concat([pd.read_csv(shared(f"data/{data}"))] * 10)
     weights = np.random.default_rng(0).uniform(1 / 6, 1, len(table))
     rows = vb.estimate(study, vb.randomize(study, table, weights), confidence=1 - 1e-9).rows()
-    truth = np.concatenate(count_codes(study, table)) / len(table)
+    truth = np.concatenate(count_table(study, table).attributes) / len(table)
 
     def covered(shares):
         return all(row["low"] <= share <= row["high"] for row, share in zip(rows, shares, strict=True))

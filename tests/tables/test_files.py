@@ -16,7 +16,8 @@ from tests.tables.studies import GENDER, PULSE, STEPS, study_of
 from veilband import Study
 from veilband.errors import DataError
 from veilband.sources.tables import sheet, workbook
-from veilband.sources.tables.codes import count_codes, iter_codes, table_codes
+from veilband.sources.tables.codes import iter_codes, table_codes
+from veilband.sources.tables.counts import count_table
 
 STUDY = study_of(STEPS, GENDER, PULSE)
 CLEAN = "id,steps,gender,Resting HR\n1,8200,female,61.5\n2,12000,male,\n3,,,\n4,640,female,70.25\n"
@@ -296,7 +297,18 @@ def test_real_days_count_as_pandas_counts_them(tmp_path):
     assert printed[0] == {"attribute": "steps", "category": "<5000", "count": (frame["steps"] < 5000).sum()}
     frame.assign(id=1).to_csv(tmp_path / "days.csv", sep=";", decimal=",", encoding="utf-16")
     for table in (frame, tmp_path / "days.csv"):
-        assert [counts.tolist() for counts in count_codes(study, table)] == expected
+        assert count_table(study, table).attributes == expected
+
+
+def test_a_preview_counts_the_groups_and_gives_the_mean_of_clipped_values(tmp_path):
+    (tmp_path / "study.toml").write_text(
+        'name = "trial"\nepsilon = 4\ngroups = [{name = "id", edges = [2]}]\n'
+        'attributes = [{name = "steps", mean_range = [1000, 10000]}]'
+    )
+    printed = run("preview", tmp_path / "study.toml", saved(tmp_path, CLEAN), "--format", "csv").stdout
+    *counts, mean = printed.splitlines()[1:]
+    assert counts == ["steps,any value,3,", "steps,missing,1,", "id,<2,1,", "id,>=2,3,"]
+    assert float(mean.removeprefix("steps,mean,3,")) == pytest.approx((8200 + 10_000 + 1000) / 3)
 
 
 def test_dicts_and_csv_files_need_no_data_frame_library(tmp_path):
@@ -304,11 +316,11 @@ def test_dicts_and_csv_files_need_no_data_frame_library(tmp_path):
 import sys
 sys.modules.update(dict.fromkeys(["pandas", "polars", "pyarrow", "python_calamine"]))
 from veilband import Study, VeilbandError
-from veilband.sources.tables import codes
+from veilband.sources.tables.counts import count_table
 study = Study.from_document({study_of(STEPS).to_document()!r})
 for table in ({{"steps": [1, None]}}, *sys.argv[1:]):
     try:
-        print(codes.count_codes(study, table)[0].tolist())
+        print(count_table(study, table).attributes[0])
     except VeilbandError as error:
         print(error)
 """

@@ -8,7 +8,7 @@ import pytest
 import veilband as vb
 from tests.helpers import run
 from veilband.errors import DataError
-from veilband.sources.tables.codes import count_codes
+from veilband.sources.tables.counts import count_table
 from veilband.sources.tables.draft import draft_study
 from veilband.study.templates import template_text
 
@@ -24,7 +24,7 @@ def load(text):
 def test_a_template_works_as_it_is(topic):
     study = load(template_text(topic, TODAY))
     assert (study.name, study.attributes[0].name, study.rounds) == (topic, TOPICS[topic], None)
-    assert study.epsilon * study.per_device <= 8
+    assert study.epsilon * study.per_device <= 8 and len(study.levels) == 3
     assert not any(attribute.required for attribute in study.attributes)
     table = {
         each.name: np.resize(np.array(each.choices or (0, *each.edges)), study.expected_users)
@@ -37,13 +37,15 @@ def test_a_template_works_as_it_is(topic):
 
 @pytest.mark.parametrize("topic", TOPICS)
 def test_every_commented_setting_is_valid(topic):
-    study = load(re.sub(r"(?m)^# (?=\w+ = |\[rounds])", "", template_text(topic, TODAY)))
-    assert (study.rounds.start, study.rounds.count, len(study.levels), len(study.crosstabs)) == (
-        TODAY,
-        12,
-        3,
-        1,
-    )
+    study = load(re.sub(r"(?m)^# (?=\w+ = |\[)", "", template_text(topic, TODAY)))
+    assert (study.rounds.start, study.rounds.waves, len(study.crosstabs)) == (TODAY, (0, 12), 1)
+    assert study.groups and study.means and study.about.purpose and study.attributes[0].priority > 1
+
+
+@pytest.mark.parametrize("columns", [1, 2, 7])
+def test_a_draft_offers_three_levels(columns):
+    study = load(draft_study({f"answer {at}": [0, 1] * 9 for at in range(columns)}, TODAY).text)
+    assert list(map(str, study.levels)) == [f"1/{max(columns, 2)}", "3/4", "1"]
 
 
 def test_a_draft_takes_each_kind_of_column():
@@ -71,7 +73,7 @@ def test_a_draft_takes_each_kind_of_column():
         "floors": (100,),
     }
     assert (draft.attributes, draft.left_out, draft.text.count("# Left out")) == (5, 5, 5)
-    assert count_codes(study, table)[2].tolist() == [60, 30, 30]
+    assert count_table(study, table).attributes[2] == [60, 30, 30]
 
 
 def test_a_draft_leaves_out_identifiers_by_their_names_and_by_their_numbers():
@@ -96,6 +98,7 @@ def test_a_draft_suggests_groups_and_makes_none_itself():
     draft = draft_study(table, TODAY)
     assert draft.groups == ("Study arm", "sex")
     assert len(load(draft.text).attributes) == 4
+    assert load(draft.text.replace("].\n[[attributes]]", "].\n[[groups]]")).strata == 4
 
 
 def test_a_draft_finds_a_category_that_first_appears_late():
@@ -109,7 +112,8 @@ def test_a_table_with_nothing_to_ask():
 
 
 def test_new_writes_a_study_and_never_overwrites(tmp_path):
-    run("new", cwd=tmp_path)
+    cost = re.search(r"needs ([\d,]+) people if one in ten .* ([\d,]+) if", run("new", cwd=tmp_path).stderr)
+    assert int(cost[1].replace(",", "")) > int(cost[2].replace(",", "")) > 1000
     assert "already exists" in run("new", "--template", "sleep", cwd=tmp_path, status=1).stderr
     assert vb.Study.load(tmp_path / "study.toml").name == "activity"
 

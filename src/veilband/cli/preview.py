@@ -18,20 +18,38 @@ from veilband.cli.output import PATH, example, format_option, note, progress, sh
 def preview(study_file: Path, data: Path, output_format: str) -> None:
     """Count a table's true values under a study.
 
-    DATA is a CSV, TSV, Excel or Parquet file with one row a wearer. The counts have no noise, and nothing
-    leaves this machine.
+    DATA is a CSV, TSV, Excel or Parquet file with one row a wearer. The public groups are counted too, and
+    means are of the clipped values. There is no noise, and nothing leaves this machine.
     """
-    from veilband.sources.tables.codes import count_codes
+    from collections import Counter
+
+    from veilband.sources.tables.counts import count_table
     from veilband.study import Study
 
     study = Study.load(study_file)
     with progress(f"Reading {data.name}") as advance:
-        counts = count_codes(study, data, advance)
-    rows = [
+        truth = count_table(study, data, advance)
+    counts = [
         {"attribute": attribute.name, "category": category, "count": count}
-        for attribute, column in zip(study.attributes, counts, strict=True)
-        for category, count in zip(attribute.categories, column.tolist(), strict=True)
+        for attribute, column in zip(study.attributes, truth.attributes, strict=True)
+        for category, count in zip(attribute.categories, column, strict=True)
     ]
-    if not counts[0].any():
+    members: Counter[tuple[str, str]] = Counter()
+    for stratum, count in enumerate(truth.strata.tolist()):
+        members.update(dict.fromkeys(study.stratum_categories(stratum).items(), count))
+    groups = [
+        {"attribute": group.name, "category": category, "count": members[group.name, category]}
+        for group in study.groups
+        for category in group.categories
+    ]
+    means = [
+        {"attribute": name, "category": "mean", "count": truth.with_value(study.position(name)), "mean": mean}
+        for name, mean in truth.means.items()
+    ]
+    if not truth.rows:
         note(f"{data} has no rows below its header.")
-    show(output_format, {"counts": rows}, rows, ("attribute", "category", "count"))
+    document = {
+        key: rows for key, rows in {"counts": counts, "groups": groups, "means": means}.items() if rows
+    }
+    columns = ["attribute", "category", "count", *["mean"] * bool(means)]
+    show(output_format, document, counts + groups + means, columns)

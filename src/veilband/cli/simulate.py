@@ -12,14 +12,16 @@ from veilband.cli.output import PATH, example, format_option, note, progress, sh
 from veilband.cli.plan import confidence_option, independent_option, mix_option, parse_mix
 from veilband.cli.results import html_option, save_report
 from veilband.errors import VeilbandError
-from veilband.text import quoted
+from veilband.text import listed, quoted
 
 if TYPE_CHECKING:
+    from veilband.lab.scores import Score
     from veilband.study import Study
 
 _MOST_TRIALS = 10_000
 _MOST_PARTICIPANTS = 10**9
 _IN_POINTS = ("error", "unbiased_error", "margin", "planned_margin")
+_OF_MEANS = ("true_mean", "estimated_mean")
 
 
 @click.command(
@@ -76,12 +78,13 @@ def simulate(
 ) -> None:
     """Try a study on a table, and report the error and how often the intervals cover the truth.
 
-    Each row of DATA is one wearer's one report. The noise is seeded, so the output is not private.
-    Nothing is sent. The HTML report shows the first trial of the first mechanism and budget.
+    Each row of DATA is one participant, who sends the same values in each round or wave that the study
+    allows them. Scores are for everyone, and within each public group. The noise is seeded, so the output is
+    not private. The HTML report shows the first trial of the first mechanism and budget.
     """
-    from dataclasses import asdict
+    from contextlib import ExitStack
 
-    from veilband.lab.simulate import Setting, simulate
+    from veilband.lab.simulate import MOST_CATEGORIES, Setting, simulation
     from veilband.study import Study
 
     study = Study.load(study_file)
@@ -99,26 +102,40 @@ def simulate(
         confidence=confidence,
         assume_independent=assume_independent,
     )
-    with progress(f"Simulating {data.name}") as advance:
-        outcomes = simulate(studies, data, setting, advance)
-    rows = [
-        {"mechanism": each.mechanism, "epsilon": each.epsilon, "attribute": " × ".join(score.attributes)}
-        | {key: value for key, value in asdict(score).items() if key != "attributes"}
-        for each, outcome in zip(studies, outcomes, strict=True)
-        for score in outcome.scores
-    ]
-    reports = outcomes[0].first_trial.reports
-    if output_format == "table":
-        _show_scores(rows, len(studies))
-        note(
-            f"\nMeans of {trials:,} trials of {reports:,} reports. Errors (root mean square) and margins "
-            f"are in points for a category. Coverage should be {100 * confidence:g}% or more, "
-            "give or take chance: more --trials steady it."
-        )
-    else:
-        document = {"study": study.name, "reports": reports, "trials": trials, "seed": seed, "scores": rows}
-        show(output_format, document, rows, list(rows[0]))
-    save_report(outcomes[0].first_trial, html_file)
+    with ExitStack() as stack:
+        with progress(f"Reading {data.name}") as advance:
+            run = stack.enter_context(simulation(study, data, setting, advance))
+        with progress(f"Simulating {trials:,} trials") as advance:
+            variants = list(zip(studies, run.scores(studies, advance), strict=True))
+        rows = [_row(variant, score) for variant, scores in variants for score in scores]
+        if output_format == "table":
+            _show_scores(rows)
+            _show_totals(variants)
+            note(
+                f"\nAverages of {trials:,} trials of {run.reports:,} reports. Errors (root mean square) and "
+                f"margins are in points for a category{', and in its unit for a mean' * bool(study.means)}. "
+                f"Coverage should be {100 * confidence:g}% or more, give or take chance: "
+                "more --trials steady it."
+            )
+        else:
+            document = {"study": study.name, "participants": run.participants, "reports": run.reports}
+            show(
+                output_format,
+                document | {"trials": trials, "seed": seed, "scores": rows},
+                rows,
+                list(rows[0]),
+            )
+        if large := [group.name for group in study.groups if group.size > MOST_CATEGORIES]:
+            note(f"There are no scores within {listed(large)}, which has over {MOST_CATEGORIES} categories.")
+        if html_file:
+            save_report(run.first_trial(studies[0]), html_file)
+
+
+def _row(study: Study, score: Score) -> dict[str, Any]:
+    """A study without groups, or without means, gets no columns for them."""
+    unused = ["attributes", *["among"] * (not study.groups), *_OF_MEANS * (not study.means)]
+    row = {"mechanism": study.mechanism, "epsilon": study.epsilon, "attribute": " × ".join(score.attributes)}
+    return row | {key: value for key, value in vars(score).items() if key not in unused}
 
 
 def _category(study: Study, text: str) -> tuple[int, int]:
@@ -131,24 +148,32 @@ def _category(study: Study, text: str) -> tuple[int, int]:
     return position, labels.index(value) if value in labels else attribute.code(value)
 
 
-def _show_scores(rows: Sequence[Mapping[str, Any]], variants: int) -> None:
+def _show_scores(rows: Sequence[Mapping[str, Any]]) -> None:
+    names = ["mechanism", "epsilon", "attribute", *["among"] * ("among" in rows[0])]
     shown = [
-        {**row, "coverage": f"{row['coverage']:.1%}"}
-        | {key: None if row[key] is None else float(f"{100 * row[key]:.3g}") for key in _IN_POINTS}
-        for row in rows
+        {**row, "coverage": f"{row['coverage']:.1%}", "among": row.get("among") or "everyone"} for row in rows
     ]
-    show_table(shown, ["mechanism", "epsilon", "attribute", *_IN_POINTS, "coverage"])
-    if variants > 1:
-        each = len(rows) // variants
-        totals = [
-            sum(row["squared_error"] for row in rows[at : at + each]) for at in range(0, len(rows), each)
+    shares = [
+        row | {key: row[key] and float(f"{100 * row[key]:.3g}") for key in _IN_POINTS}
+        for row in shown
+        if row.get("true_mean") is None
+    ]
+    if shares:
+        show_table(shares, [*names, *_IN_POINTS, "coverage"])
+    if means := [row for row in shown if row.get("true_mean") is not None]:
+        click.echo(nl=bool(shares))
+        show_table(means, [*names, *_OF_MEANS, "error", "margin", "planned_margin", "coverage"])
+
+
+def _show_totals(variants: Sequence[tuple[Study, Sequence[Score]]]) -> None:
+    from veilband.lab.scores import total_error
+
+    if len(variants) > 1:
+        totals = [total_error(*variant) for variant in variants]
+        rows = [
+            {"mechanism": study.mechanism, "epsilon": study.epsilon, "total_squared_error": total}
+            | {"times_the_best": round(total / (min(totals) or 1), 2)}
+            for (study, _), total in zip(variants, totals, strict=True)
         ]
-        columns = ["mechanism", "epsilon", "total_squared_error", "times_the_best"]
         click.echo()
-        show_table(
-            [
-                {**row, "total_squared_error": total, "times_the_best": round(total / (min(totals) or 1), 2)}
-                for row, total in zip(rows[::each], totals, strict=True)
-            ],
-            columns,
-        )
+        show_table(rows, list(rows[0]))

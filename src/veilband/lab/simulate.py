@@ -1,29 +1,35 @@
 """A dry run: randomise a table many times with seeded noise, and hold the estimates against the truth."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from hashlib import sha256
+from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
 from veilband.errors import DataError
-from veilband.privacy.entropy import Noise, Numbers
+from veilband.lab.population import Part, Population
+from veilband.lab.scores import Score, Scorecard
+from veilband.privacy.entropy import Noise
+from veilband.privacy.plan import Plan
 from veilband.privacy.randomize import randomize_codes
 from veilband.results.result import Result
-from veilband.sources.tables.codes import Progress, count_codes, iter_codes
-from veilband.stats.estimates import Distribution, Estimates
+from veilband.sources.tables.codes import Progress, iter_codes, split_strata
+from veilband.stats.answers import Asked, answer_of, period_of
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import level_mix, margins
 from veilband.stats.tails import normal_reach
 from veilband.stats.tally import Tally
-from veilband.stats.variance import Floats
 from veilband.study import Study
+from veilband.text import quoted
 
-Columns = Sequence[Numbers]
+MOST_CATEGORIES = 12
+"""A public group with more gets no scores within its categories."""
 
 _DRAWS = 1 << 16
-_ROWS_AT_ONCE = 1 << 18
+_IN_MEMORY = 2**24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,131 +45,126 @@ class Setting:
     assume_independent: bool = False
 
 
-@dataclass(frozen=True)
-class Score:
-    """How one target fared over the trials. `squared_error` is a sum over categories, the rest are means."""
-
-    attributes: tuple[str, ...]
-    squared_error: float
-    error: float
-    """The root mean square."""
-    unbiased_error: float | None
-    margin: float
-    planned_margin: float
-    coverage: float
-
-
-@dataclass(frozen=True)
-class Outcome:
-    scores: tuple[Score, ...]
-    first_trial: Result
-
-
-def simulate(
-    studies: Sequence[Study], table: object, setting: Setting, progress: Progress | None = None
-) -> list[Outcome]:
-    """An outcome for each study. They may differ in budget and mechanism only, and see the same people.
-
-    Each row is one wearer's one report. The table streams, so its size does not matter.
-    """
-    study = studies[0]
+@contextmanager
+def simulation(
+    study: Study, table: object, setting: Setting, progress: Progress | None = None
+) -> Iterator["Simulation"]:
+    """Read a table of any size, one row a participant. Its codes are kept for as long as the block lasts."""
     normal_reach(setting.confidence)
-    plans = [plan_for(replace(each, rounds=None)) for each in studies]
-    key = sha256(f"veilband/simulate/{setting.seed}".encode()).digest()
-    chance, noises = np.random.default_rng(list(key)), [Noise(key) for _ in plans]
-    lottery = (
-        level_mix(study, setting.mix)
-        .cumsum()
-        .searchsorted((np.arange(_DRAWS) + 0.5) / _DRAWS)
-        .astype(np.uint8)
-    )
-    counts = [np.zeros(study.cells(target)) for target in study.targets]
-    tallies = [[Tally(plan)] * setting.trials for plan in plans]
-
-    blocks = _counted(study, (each for each in iter_codes(study, table, progress) if len(each[0])), counts)
-    if setting.participants is None:
-        samples: Iterator[tuple[int, Columns]] = (
-            (trial, block) for block in blocks for trial in range(setting.trials)
-        )
-    else:
-        rows = int(count_codes(study, table)[0].sum())
-        samples = _resampled(blocks, rows, [setting.participants] * setting.trials, chance)
-    for trial, columns in samples:
-        levels = lottery.take(chance.integers(_DRAWS, size=len(columns[0]), dtype=np.uint16))
-        if setting.hidden:
-            position, category = setting.hidden
-            levels[(columns[position] == category) & chance.integers(2, size=len(levels), dtype=np.bool_)] = 0
-        for plan, noise, each in zip(plans, noises, tallies, strict=True):
-            each[trial] += Tally.of(randomize_codes(plan, levels, columns, noise))
-
-    if not counts[0].any():
-        raise DataError("The table has no rows. Give one with a row for each participant.")
-    truth = [each / each.sum() for each in counts]
-    return [_outcome(each, truth, setting) for each in tallies]
+    mix = level_mix(study, setting.mix)
+    groups = [(at, group) for at, group in enumerate(study.groups) if group.size <= MOST_CATEGORIES]
+    parts = [None, *((at, category) for at, group in groups for category in range(group.size))]
+    with SpooledTemporaryFile(_IN_MEMORY) as file:
+        population = Population(study, iter_codes(study, table, progress), parts, file)
+        if not population.truth[None].rows:
+            raise DataError("The table has no rows. Give one with a row for each participant.")
+        yield Simulation(study, population, setting, mix.tolist())
 
 
-def _counted(study: Study, blocks: Iterable[Columns], counts: list[Floats]) -> Iterator[Columns]:
-    """The blocks unchanged, while each target's true counts are added up."""
-    for block in blocks:
-        for target, count in zip(study.targets, counts, strict=True):
-            cells = np.ravel_multi_index([block[at] for at in target], [study.sizes[at] for at in target])
-            count += np.bincount(cells, minlength=len(count))
-        yield block
+class Simulation:
+    """Trials of variants of one study, which may differ in budget and mechanism, and see the same people.
 
+    A participant sends as many reports as the study lets one send, all from the same row and level.
+    """
 
-def _resampled(
-    blocks: Iterable[Columns], rows: int, wanted: list[int], chance: np.random.Generator
-) -> Iterator[tuple[int, Columns]]:
-    """For each trial, the wanted number of rows drawn with replacement, block by block."""
-    for block in blocks:
-        size = len(block[0])
-        for trial, left in enumerate(wanted):
-            drawn = int(chance.binomial(left, size / max(rows, size)))
-            wanted[trial] -= drawn
-            for start in range(0, drawn, _ROWS_AT_ONCE):
-                picks = chance.integers(size, size=min(_ROWS_AT_ONCE, drawn - start))
-                yield trial, [column.take(picks) for column in block]
-        rows -= size
+    def __init__(self, study: Study, population: Population, setting: Setting, mix: Sequence[float]) -> None:
+        self._population, self._setting = population, setting
+        self._level_of_draw = np.cumsum(mix).searchsorted((np.arange(_DRAWS) + 0.5) / _DRAWS).astype(np.uint8)
+        self._repeats = min(study.per_device, study.round_count)
+        rows = population.truth[None].rows
+        self.participants = setting.participants or rows
+        self.reports = self.participants * self._repeats
+        sizes = {
+            part: round(self.participants * truth.rows / rows) for part, truth in population.truth.items()
+        }
+        self._sizes = {part: size for part, size in sizes.items() if size}
 
+    def scores(self, studies: Sequence[Study], progress: Progress | None = None) -> list[list[Score]]:
+        """For each variant: the scores of everyone, and then those within each category of each group."""
+        done, total = 0, len(studies) * self._setting.trials * self._repeats * sum(self._sizes.values())
 
-def _outcome(tallies: Sequence[Tally], truth: Sequence[Floats], setting: Setting) -> Outcome:
-    plan, confidence, independent = tallies[0].plan, setting.confidence, setting.assume_independent
+        def advance(reports: int) -> None:
+            nonlocal done
+            done += reports
+            if progress:
+                progress(done, total)
 
-    def estimated(tally: Tally) -> Estimates:
-        return estimate_tally(tally, confidence=confidence, assume_independent=independent)
-
-    figures = np.array(
-        [
-            [_figures(*pair) for pair in zip((*each.attributes, *each.crosstabs), truth, strict=True)]
-            for each in map(estimated, tallies)
+        return [
+            [score for part in self._sizes for score in self._part_scores(plan, part, advance)]
+            for plan in map(plan_for, studies)
         ]
-    )
-    mix = np.sum([each.reports_by_level for each in tallies], axis=0).tolist()
-    planned = margins(plan, tallies[0].reports, mix, confidence=confidence, assume_independent=independent)
-    scores = tuple(
-        Score(
-            attributes=expected.attributes,
-            squared_error=squared * len(shares),
-            error=squared**0.5,
-            unbiased_error=None if np.isnan(raw) else raw**0.5,
-            margin=margin,
-            planned_margin=expected.overall,
-            coverage=coverage,
-        )
-        for expected, shares, (squared, raw, margin, coverage) in zip(
-            planned, truth, figures.mean(axis=0).tolist(), strict=True
-        )
-    )
-    first = Result.of(tallies[0], confidence, independent)
-    return Outcome(scores, first.with_truth([each.tolist() for each in truth], "Simulated noise"))
 
+    def first_trial(self, study: Study) -> Result:
+        setting, plan, truth = self._setting, plan_for(study), self._population.truth[None]
+        asked = Asked(confidence=setting.confidence, assume_independent=setting.assume_independent)
+        tally = self._trial(plan, None, 0, lambda reports: None, by_stratum=True)
+        period = period_of(tally, asked, rounds=range(study.round_count) if study.rounds else ())
+        result = Result(answer_of(plan, asked, [period]))
+        return result.with_truth(truth.shares, "Simulated noise", self._origin(study), truth.means)
 
-def _figures(distribution: Distribution, truth: Floats) -> Floats:
-    """Means over the categories: the two estimates' squared errors, the half-width, and coverage."""
-    table = [(share.estimate, share.unbiased, share.low, share.high) for share in distribution.shares]
-    estimate, unbiased, low, high = np.array(table, np.float64).T
-    covered = (low <= truth) & (truth <= high)
-    means: Floats = np.mean(
-        [(estimate - truth) ** 2, (unbiased - truth) ** 2, (high - low) / 2, covered], axis=1
-    )
-    return means
+    def _part_scores(self, plan: Plan, part: Part, advance: Callable[[int], None]) -> list[Score]:
+        study, setting = plan.study, self._setting
+        confidence, independent = setting.confidence, setting.assume_independent
+        card = Scorecard(self._population.truth[part])
+        for trial in range(setting.trials):
+            # One expression, so that no trial's tally and estimates outlive it.
+            card.add(
+                estimate_tally(
+                    self._trial(plan, part, trial, advance),
+                    confidence=confidence,
+                    assume_independent=independent,
+                    rounds_pooled=study.round_count,
+                    shrink=part is None,
+                )
+            )
+        planned = margins(
+            plan,
+            self._sizes[part],
+            card.mix,
+            confidence=confidence,
+            assume_independent=independent,
+            everything=True,
+        )
+        among = part and f"{study.groups[part[0]].name}={study.groups[part[0]].categories[part[1]]}"
+        return card.scores(planned, among)
+
+    def _trial(
+        self, plan: Plan, part: Part, trial: int, advance: Callable[[int], None], by_stratum: bool = False
+    ) -> Tally:
+        """Each part has trials of its own, so that only one tally is in memory at a time."""
+        setting, population = self._setting, self._population
+        key = sha256(f"veilband/simulate/{setting.seed}/{part}/{trial}".encode()).digest()
+        random, noise, tally = np.random.default_rng(list(key)), Noise(key), Tally(plan)
+        resampled = setting.participants is not None
+        for block in (
+            population.drawn(part, self._sizes[part], random) if resampled else population.everyone(part)
+        ):
+            codes, strata = split_strata(plan.study, block)
+            levels = self._level_of_draw.take(random.integers(_DRAWS, size=len(codes[0]), dtype=np.uint16))
+            if setting.hidden:
+                position, category = setting.hidden
+                levels[
+                    (codes[position] == category) & random.integers(2, size=len(levels), dtype=np.bool_)
+                ] = 0
+            for _ in range(self._repeats):
+                tally += Tally.of(randomize_codes(plan, levels, codes, noise, strata if by_stratum else None))
+                advance(len(levels))
+        return tally
+
+    def _origin(self, study: Study) -> str:
+        """What the method paragraph must say first."""
+        setting, rows = self._setting, f"a table's {self._population.truth[None].rows:,} rows"
+        people = f"{self.participants:,} draws with replacement from {rows}" if setting.participants else rows
+        text = (
+            f"This is a simulation, not a study. The participants were {people}, their privacy levels were "
+            f"assigned at random, and the noise was seeded (seed {setting.seed})."
+        )
+        if self._repeats > 1:
+            text += f" Each reported the same values {self._repeats} times."
+        if setting.hidden:
+            attribute = study.attributes[setting.hidden[0]]
+            text += (
+                f" Levels were then linked to the values: half of those with {attribute.title} "
+                f"{quoted(attribute.categories[setting.hidden[1]])} were moved to the strictest level."
+            )
+        return text

@@ -18,7 +18,7 @@ from veilband.text import quoted
 Progress = Callable[[int, int | None], None]
 
 # Few enough rows to stay in cache through several passes, and enough to hide the cost of a library's call.
-BLOCK_ROWS = 2**17
+BLOCK_ROWS = 2**16
 
 
 def table_codes(study: Study, table: object) -> list[Codes]:
@@ -87,15 +87,6 @@ def _column_codes(coder: Coder, batch: Batch, before: int) -> list[Codes]:
         for codes, block in zip(whole, found, strict=True):
             codes[start : start + BLOCK_ROWS] = block
     return whole
-
-
-def count_codes(study: Study, table: object, progress: Progress | None = None) -> list[NDArray[np.int64]]:
-    """How many rows fall in each category of each attribute."""
-    counts = [np.zeros(size, np.int64) for size in study.sizes]
-    for batch in iter_codes(study, table, progress):
-        for count, codes in zip(counts, batch, strict=False):
-            count += np.bincount(codes, minlength=len(count))
-    return counts
 
 
 def weight_levels(study: Study, weights: Any, rows: int) -> NDArray[np.uint8]:
