@@ -24,6 +24,7 @@ import veilband as vb
 from veilband.privacy.entropy import Noise
 
 SIZES = (5, 4, 6, 3, 8, 2)
+GROUPS = {"arm": 2, "site": 4}
 FOUR_LEVELS = ["1/6", "1/3", "2/3", 1]
 WORDS = np.array(
     ["never", "rarely", "sometimes", "often", "most days", "every day", "twice a day", "constantly"]
@@ -42,8 +43,8 @@ def cpu_seconds(work, repeats=REPEATS):
     return times
 
 
-def case(users, sizes=SIZES, values="integers", frame=dict, **keys):
-    """A study, a table and one weight a row."""
+def case(users, sizes=SIZES, values="integers", frame=dict, trial=False, **keys):
+    """A study, a table and one weight a row. A `trial` has two public groups and a mean."""
     attributes, columns = [], {}
     for position, size in enumerate(sizes):
         name, codes = f"a{position}", rng.choice(size, users, p=rng.dirichlet(np.full(size, 3.0)))
@@ -54,6 +55,16 @@ def case(users, sizes=SIZES, values="integers", frame=dict, **keys):
             labels = WORDS[:size] if values == "text" else np.arange(size)
             attributes.append({"name": name, "categories": labels.tolist(), "required": True})
             columns[name] = labels[codes]
+    if trial:
+        attributes[0] = {
+            "name": "a0",
+            "edges": list(range(1, sizes[0])),
+            "mean_range": [0, sizes[0]],
+            "required": True,
+        }
+        keys["groups"] = [{"name": name, "categories": list(range(size))} for name, size in GROUPS.items()]
+        columns["a0"] = columns["a0"] + rng.random(users)
+        columns |= {name: rng.integers(size, size=users) for name, size in GROUPS.items()}
     study = vb.Study.from_document({"name": "speed", "epsilon": 4, "attributes": attributes} | keys)
     return study, frame(columns), rng.choice([float(level) for level in study.levels], users)
 
@@ -63,6 +74,7 @@ def cases(users):
     found = {
         "default levels": {},
         "1,000 users, default levels": {"users": 1000},
+        "two groups and a mean, default levels": {"trial": True},
         "20,000 users, default levels": {"users": 20_000},
         f"{10 * users:,} users, default levels": {"users": 10 * users},
         "30 attributes, default levels": {"sizes": SIZES * 5},
