@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, get_args
 
@@ -194,8 +195,14 @@ def _lowest_weight(value: object, attribute_count: int) -> Fraction:
 def _levels(value: object, strictest: Fraction) -> tuple[Fraction, ...]:
     if value is None:
         return (strictest, *(each for step in range(1, 21) if (each := Fraction(step, 20)) > strictest))
+    return _listed_levels(tuple(map(str, check.entries(value, "levels", 1, limits.LEVELS))), strictest)
+
+
+@lru_cache(maxsize=64)
+def _listed_levels(entries: tuple[str, ...], strictest: Fraction) -> tuple[Fraction, ...]:
+    """Cached, since every result reads its study again, and exact fractions are most of that work."""
     levels = []
-    for entry in check.entries(value, "levels", 1, limits.LEVELS):
+    for entry in entries:
         level = parse_fraction(entry)
         if level is None or not strictest - WEIGHT_SLACK <= level <= 1:
             wanted = (
