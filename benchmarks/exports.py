@@ -1,6 +1,11 @@
-"""Time `veilband read` on a generated Apple Health export, beside a bare lxml pass over the same file.
+"""Time `veilband read` on generated exports.
 
 python -m benchmarks.exports [--megabytes 1500] [--mix typical|shuffled|steps]
+    Apple Health, beside a bare lxml pass over the same file
+python -m benchmarks.exports --format all|NAME [--years 10]
+    the other formats, at that length and at a fifth of it
+python -m benchmarks.exports --garmin
+    a year of FIT files, alone and beside the JSON of the same days
 """
 
 import argparse
@@ -13,7 +18,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks.measuring import measure
+from benchmarks.export_formats import WRITERS, garmin_fit, garmin_json, midnights
+from benchmarks.measuring import Cost, measure
 
 MIXES = {
     "typical": "a tenth of the records are steps, and they come type by type, as Apple writes them",
@@ -28,6 +34,7 @@ _HEAD = """<?xml version="1.0" encoding="UTF-8"?>
 <!ELEMENT HealthData ANY>
 ]>
 <HealthData locale="en_GB">
+ <ExportDate value="2026-01-15 09:00:00 +0100"/>
 """
 _HARDWARE = {"Watch": "Watch6,1", "iPhone": "iPhone14,5"}
 _BARE_PASS = """
@@ -110,12 +117,55 @@ def compare(megabytes: float, mix: str) -> dict[str, float]:
     return {"megabytes": size, "lxml_seconds": bare, "seconds": ours, "ratio": ours / bare, "peak_mb": peak}
 
 
+def read_checked(folder: Path, day_count: int, values: tuple[int | None, ...]) -> Cost:
+    cost = measure("-m", "veilband", "read", str(folder), "--timezone", "UTC", "--format", "json")
+    days = [tuple(day.values())[1:] for day in json.loads(cost.output)["days"]]
+    if days != [values] * day_count:
+        sys.exit(f"{folder} was misread.")
+    return cost
+
+
+def scale(name: str, years: float) -> str:
+    """Time is proportional to size if five times the days take at most five times as long."""
+    costs = []
+    for day_count in (round(73 * years), round(365 * years)):
+        with tempfile.TemporaryDirectory() as folder:
+            costs.append(
+                read_checked(Path(folder), day_count, WRITERS[name](Path(folder), midnights(day_count)))
+            )
+    short, long = costs
+    growth = long.cpu_seconds / short.cpu_seconds
+    return (
+        f"{name}: {years:g} years in {long.cpu_seconds:.1f} CPU s, {growth:.1f}× "
+        f"the time for a fifth of them, peak memory {long.peak_mb:.0f} MB"
+    )
+
+
+def garmin_year() -> str:
+    with tempfile.TemporaryDirectory() as name:
+        folder, days = Path(name), midnights(365)
+        alone = read_checked(folder, 365, garmin_fit(folder, days))
+        both = read_checked(folder, 365, garmin_json(folder, days))
+    return (
+        f"A year of FIT files: {alone.cpu_seconds:.1f} CPU s alone (peak memory {alone.peak_mb:.0f} MB), and "
+        f"{both.cpu_seconds:.1f} s beside the JSON, {both.cpu_seconds / alone.cpu_seconds:.2f}× as long"
+    )
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--megabytes", type=float, default=1500)
     parser.add_argument("--mix", choices=MIXES, action="append", help="default: each in turn")
+    parser.add_argument("--format", choices=["all", *WRITERS])
+    parser.add_argument("--years", type=float, default=10)
+    parser.add_argument("--garmin", action="store_true")
     options = parser.parse_args()
-    for mix in options.mix or MIXES:
+    if options.garmin:
+        print(garmin_year())
+    for name in WRITERS:
+        if options.format in (name, "all"):
+            print(scale(name, options.years), flush=True)
+    for mix in options.mix or (() if options.format or options.garmin else MIXES):
         figures = compare(options.megabytes, mix)
         print(f"{mix}: {MIXES[mix]}")
         print(

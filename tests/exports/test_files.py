@@ -1,13 +1,14 @@
+import gzip
 import random
 import zipfile
 from contextlib import suppress
 
 import pytest
 
-from tests.exports.made_up import days, health_data, saved, walk, zipped
+from tests.exports.made_up import days, health_data, saved, tarred, walk, zipped
 from veilband.errors import DataError
 from veilband.sources.exports import files
-from veilband.sources.exports.read import read_export
+from veilband.sources.exports.read import load_export, read_export
 
 EXPORT = health_data(walk("01 08:00", "01 08:40", 3200))
 READING = {"2024-03-01": (3200, None, None)}
@@ -68,3 +69,54 @@ def test_progress_rises_to_the_size_on_disk(tmp_path):
     assert calls[-1] == (size, size)
     assert len({done for done, _ in calls}) > 4
     assert calls == sorted(calls)
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+def test_a_tar_is_read_and_dated_and_a_cut_one_is_refused(tmp_path, mode):
+    content = tarred({"a/" * 200 + "export.xml": EXPORT}, mode, mtime=1_710_936_000)
+    assert days(saved(tmp_path, {"a.tgz": content})) == READING
+    assert str(load_export(tmp_path).made_on) in ("2024-03-20", "2024-03-21")
+    with pytest.raises(DataError, match="damaged or cut short"):
+        days(saved(tmp_path, {"a.tgz": content[: -4 if "gz" in mode else 1600]}))
+
+
+def test_a_damaged_tgz_is_refused_or_read_right(tmp_path):
+    content = tarred({"export.xml": EXPORT})
+    for position in range(len(content)):
+        with suppress(DataError):
+            assert (
+                days(saved(tmp_path, {"a": content[:position] + b"\x55" + content[position + 1 :]}))
+                == READING
+            )
+
+
+def test_the_limits_hold_for_a_tgz(tmp_path, monkeypatch):
+    def refused(content, message):
+        with pytest.raises(DataError, match=message):
+            days(saved(tmp_path, {"a.tgz": content}))
+
+    refused(tarred({"export.xml": EXPORT, "padding": bytes(51_000_000)}), "expands past the limit")
+    refused(tarred({"x" * 2_000_000: EXPORT}), "data outside its files")
+    refused(tarred({"export.xml": EXPORT}) + gzip.compress(bytes(2_000_000)), "data outside its files")
+    refused(tarred({"a": zipped({"b": tarred({"c": tarred({"export.xml": EXPORT})})})}), "inside 3 others")
+    monkeypatch.setattr(files, "MOST_FILES", 5)
+    refused(tarred({str(number): "" for number in range(6)}), "expands past the limit")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind"),
+    [
+        ("a.rds", gzip.compress(b"X\n\0\0\0\3\0\4\3\1" + bytes(range(256))), "an R data file"),
+        ("a.pdf", b"%PDF-1.7\n\xe2\xe3\xcf\xd3", "a PDF document"),
+        ("a.xlsx", zipped({"xl/workbook.xml": "<workbook/>"}), "a workbook"),
+        (
+            "a.zip",
+            zipped({"a.csv": "x"}).replace(b"\x14\0\0\0\x08\0", b"\x14\0\1\0\x08\0"),
+            "a zip with a password",
+        ),
+    ],
+    ids=["rds", "pdf", "xlsx", "password"],
+)
+def test_a_file_of_another_kind_is_named_for_what_it_is(tmp_path, name, content, kind):
+    with pytest.raises(DataError, match=rf"{name} is {kind}[ -\[\]-~]*$"):
+        days(saved(tmp_path, {name: content}) / name)

@@ -41,9 +41,9 @@ def test_files_that_look_like_steps_are_left_out(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "values", [{"03/01/24 12:00:00": value} for value in (6740, 1.21, 20)] + [{"03/01/24 00:00:00": 33}]
+    "values", [{"03/01/24 12:00:00": value} for value in (6740, 1.21, 20, 95)] + [{"03/01/24 00:00:00": 33}]
 )
-def test_a_renamed_file_that_cannot_be_steps_is_not_taken_for_them(tmp_path, values):
+def test_a_series_of_unknown_name_is_not_taken_for_steps(tmp_path, values):
     with pytest.raises(DataError, match="holds no steps"):
         days(saved(tmp_path, {"data.json": series(values)}))
 
@@ -179,3 +179,26 @@ def test_real_fitabase_tables_for_every_person():
         assert days(shared("data"), person=person) == expected
     with pytest.raises(DataError, match="holds 24 people"):
         days(shared("data/sleepDay_merged.csv"))
+
+
+def test_takeouts_csv_adds_the_days_that_its_json_lacks(tmp_path):
+    files = {
+        "steps-2024-03-01.json": series(WALK),
+        "steps_2024-03-01.csv": "timestamp,steps\n2024-03-01T12:00:00Z,95\n2024-03-02T12:00:00Z,60\n",
+        "sleep-2024-03-01.json": logs(("01T23:00:00", "02T07:00:00", 420)),
+        "UserSleeps.csv": "sleep_start,sleep_end,end_utc_offset,minutes_asleep\n"
+        + "".join(f"2024-03-0{day} 13:00+0000,2024-03-0{day} 21:00+0000,+10:00,420\n" for day in (1, 2)),
+    }
+    assert days(saved(tmp_path, files), timezone="Australia/Brisbane") == {
+        "2024-03-01": (137, None, None),
+        "2024-03-02": (60, 420, None),
+        "2024-03-03": (None, 420, None),
+    }
+
+
+def test_the_newest_algorithms_night_stands_though_it_is_shorter(tmp_path):
+    rows = ["08:00,10:30,140,sleep_session_v1", "08:10,09:50,90,sleep_session_v2"]
+    text = "sleep_start,sleep_end,minutes_asleep,algorithm_version\n" + "\n".join(
+        f"2024-03-01 {row.replace(',', ',2024-03-01 ', 1)}" for row in rows
+    )
+    assert only(1, days(saved(tmp_path, {"a.csv": text}), timezone="UTC")) == {"03-01": 90}

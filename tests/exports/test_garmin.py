@@ -1,36 +1,24 @@
 import datetime as dt
+import json
 import random
-import struct
 from contextlib import suppress
 
 import pytest
-from fitdecode.utils import compute_crc
 
-from tests.exports.made_up import days, saved
+from benchmarks.export_formats import FIT_EPOCH
+from benchmarks.export_formats import fit_file as fit
+from benchmarks.export_formats import fit_message as message
+from tests.exports.made_up import days, saved, zipped
 from veilband.errors import DataError
 
 WALKING, RUNNING, CYCLING = 6, 1, 2
-BASE_TYPES = {"B": 0x02, "H": 0x84, "I": 0x86}
 HOURS_AHEAD = -8
 
 
 def at(local):
     """The FIT timestamp of a time like "01 08:00", in March 2024."""
     time = dt.datetime.fromisoformat(f"2024-03-{local}+00:00")
-    return int(time.timestamp()) - HOURS_AHEAD * 3600 - 631_065_600
-
-
-def message(number, *fields):
-    """A definition and its data. A field is its number, its struct code and its value."""
-    definition = b"".join(bytes([key, struct.calcsize(code), BASE_TYPES[code]]) for key, code, _ in fields)
-    data = b"".join(struct.pack(f"<{code}", value) for _, code, value in fields)
-    return struct.pack("<BxxHB", 0x40, number, len(fields)) + definition + b"\0" + data
-
-
-def fit(*messages, kind=32, serial=1):
-    body = message(0, (0, "B", kind), (3, "I", serial)) + b"".join(messages)
-    content = struct.pack("<BBHI4s", 12, 0x20, 2100, len(body), b".FIT") + body
-    return content + struct.pack("<H", compute_crc(content))
+    return int(time.timestamp()) - HOURS_AHEAD * 3600 - FIT_EPOCH
 
 
 def info(local):
@@ -108,3 +96,33 @@ def test_damage_is_refused(tmp_path):
         damaged[generator.randrange(len(content))] = generator.randrange(256)
         with suppress(DataError):
             assert steps(tmp_path, a=bytes(damaged)) == {"01": 1600}
+
+
+def summaries(counts):
+    return json.dumps(
+        [{"calendarDate": f"2024-03-{day}", "totalSteps": count} for day, count in counts.items()]
+    )
+
+
+def test_the_json_and_the_fit_files_fill_each_others_gaps(tmp_path):
+    watch = {
+        f"{day}.fit": fit(info(f"{day} 00:00"), total(f"{day} 20:00", 500)) for day in ("01", "03", "04")
+    }
+    found = steps(tmp_path, a=zipped(watch), b=summaries({"01": 520, "02": 7000, "03": 0}))
+    assert found == {"01": 520, "02": 7000, "03": 500, "04": 500}
+
+
+def test_a_fit_file_is_decoded_only_if_the_json_lacks_its_days(tmp_path):
+    cut_short = fit(info("01 00:00"), total("01 09:00", 100), total("01 20:00", 500))[:-9]
+    week = {f"0{day}": 520 for day in range(1, 8)}
+    account = {"A/files.zip": zipped({"1.fit": cut_short}), "B/days.json": summaries(week)}
+    assert steps(tmp_path, export=zipped(account)) == week
+    with pytest.raises(DataError, match="cut short"):
+        steps(tmp_path, export=zipped(account | {"B/days.json": summaries(week | {"01": 0})}))
+
+
+def test_an_older_exports_dates_and_a_damaged_summary(tmp_path):
+    older = json.dumps([{"calendarDate": {"date": "Mar 2, 2024 12:00:00 AM"}, "totalSteps": 900}])
+    assert steps(tmp_path, a=older) == {"02": 900}
+    with pytest.raises(DataError, match=r"UDSFile_2024\.json is damaged"):
+        days(saved(tmp_path, {"UDSFile_2024.json": "[{"}))

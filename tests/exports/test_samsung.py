@@ -77,3 +77,16 @@ def test_the_offset_dates_the_waking_and_without_one_the_zone_does(tmp_path, off
         table("health.sleep_stage", f"{SPAN},stage", f"{span('02 02:00', '02 03:00', offset)},40003"),
     )
     assert days(tmp_path, timezone="America/Lima") == {f"2024-03-{date}": (None, 60, None)}
+
+
+def test_a_night_saved_as_two_sessions_has_one_date(tmp_path):
+    sessions = [f"0,{span('01 13:00', '01 14:50')}", f"0,{span('01 15:30', '01 21:00')}"]
+    saved(tmp_path, table("shealth.sleep", f"efficiency,{SPAN}", *sessions))
+    assert days(tmp_path) == {"2024-03-02": (None, 110 + 330, None)}
+
+
+@pytest.mark.parametrize(("efficiencies", "minutes"), [("0.0,75", 360), ("50,75", 240), ("0,", 480)])
+def test_the_original_efficiency_stands_in_for_a_zero(tmp_path, efficiencies, minutes):
+    row = f"{efficiencies},{span('01 14:00', '01 22:00')}"
+    saved(tmp_path, table("shealth.sleep", f"efficiency,original_efficiency,{SPAN}", row))
+    assert days(tmp_path) == {"2024-03-02": (None, minutes, None)}

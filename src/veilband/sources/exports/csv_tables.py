@@ -13,7 +13,7 @@ from veilband.sources.exports.times import is_time
 _MOST_MEGABYTES = 1000
 _ROWS_AT_A_TIME = 50_000
 _SEPARATOR = re.compile(r"[,;\t|]")
-_NUMBERS = re.compile(r"\d\d\d|\d[-/.]\d")
+_NUMBER_CELL = re.compile(r'^"?\d|[,;\t|]"?\d')
 _NOT_NAME = str.maketrans("", "", " _\"'\xa0")
 
 
@@ -108,7 +108,7 @@ def _possible_headers(head: str) -> list[set[str]]:
     """The first lines, and later ones without numbers. Each vendor in turn asks about the same file."""
     if head.lstrip().startswith(("[", "{", "<")) or "\0" in head[:100]:
         return []
-    lines = [line for at, line in enumerate(head.splitlines()) if at < 10 or not _NUMBERS.search(line)]
+    lines = [line for at, line in enumerate(head.splitlines()) if at < 10 or not _NUMBER_CELL.search(line)]
     return [set(map(_key, _SEPARATOR.split(line))) for line in lines]
 
 
