@@ -62,7 +62,11 @@ def audit_plan(
     findings = []
     for level, weight in enumerate(study.levels):
         numbers = [number for number, question in enumerate(plan.questions) if question.level == level]
-        samplings = [_sample(plan, level, record, records, samples) for record in records]
+        samplings = []
+        for record in records:
+            samplings.append(_sample(plan, level, record, records, samples))
+            if progress:
+                progress(level * len(records) + len(samplings), len(study.levels) * len(records))
         findings.append(
             LevelAudit(
                 level=weight,
@@ -72,8 +76,6 @@ def audit_plan(
                 malformed=sum(malformed for _, malformed in samplings),
             )
         )
-        if progress:
-            progress(level + 1, len(study.levels))
     return findings
 
 

@@ -15,7 +15,7 @@ from veilband.privacy.rounding import grid_points
 
 # Blocks of rows are small enough to stay in cache, and large enough to give each question long arrays.
 _ROWS_PER_QUESTION = 1 << 15
-_LARGEST_BLOCK = 1 << 21
+_LARGEST_BLOCK = 1 << 20
 
 
 def randomize_codes(

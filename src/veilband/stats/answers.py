@@ -27,6 +27,8 @@ class Asked:
     """The public groups that the tallies are limited to."""
     by_period: bool = False
     """Whether periods are kept apart. Then, as among groups, nothing is shrunk: it would narrow gaps."""
+    within: bool = True
+    """Whether to give the shares among those with a value, and within the rows and columns of cross-tabs."""
     tally: Literal["by-stratum", "pooled", "none"] = "by-stratum"
     """How much of the tally travels, for figures."""
 
@@ -49,6 +51,7 @@ def period_of(
         rounds_pooled=len(rounds),
         attributes=asked.attributes,
         crosstabs=asked.crosstabs,
+        within=asked.within,
         shrink=not (asked.among or asked.by_period),
     )
     return Period(

@@ -1,7 +1,7 @@
 """From a tally to estimates."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 
@@ -27,6 +27,7 @@ def estimate_tally(
     attributes: Sequence[int] | None = None,
     crosstabs: Sequence[AttributeSet] | None = None,
     shrink: bool = True,
+    within: bool = True,
 ) -> Estimates:
     """Estimate the given attributes and cross-tabs, or all that the study declares.
 
@@ -40,7 +41,9 @@ def estimate_tally(
     positions = range(len(study.attributes)) if attributes is None else attributes
     singles = [(at,) for at in positions if study.attributes[at].has_categories]
     targets = [*singles, *map(tuple, study.crosstabs if crosstabs is None else crosstabs)]
-    found = [list(_distributions(sample, target, points)) for target in targets]
+    found = [
+        list(islice(_distributions(sample, target, points), None if within else 1)) for target in targets
+    ]
     return Estimates(
         reports=tally.reports,
         reports_by_level=tuple(tally.reports_by_level),

@@ -1,8 +1,9 @@
 """Finding the levels whose reports honest devices cannot have produced, whatever their true values."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from math import log
+from math import log, prod
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from veilband.stats.variance import Floats, coverage_of
 FALSE_ALARMS = 1e-3
 """The most that the chance can be that a result of honest reports names any level, over all its periods."""
 
+# Fewer answers than this cannot surprise enough, so their cells are not looked at.
+_FEWEST_ANSWERS = 10
+
 
 def implausible_levels(tally: Tally) -> tuple[int, ...]:
     """The levels at which a question, or a cell or category of one, has a count that is too far out.
@@ -21,25 +25,61 @@ def implausible_levels(tally: Tally) -> tuple[int, ...]:
     Each count is a sum of independent or negatively associated coins, so Chernoff's bound holds at any size.
     The whole tally is tested, and each stratum.
     """
-    if not tally.strata:
-        return ()
-    plan = tally.plan
-    parts = [tally.counts, *tally.strata.values()] if len(tally.strata) > 1 else [tally.counts]
-    rows = [(at, number, counts) for at, part in enumerate(parts) for number, counts in part.items()]
-    owners, numbers, found = zip(*rows, strict=True)
-    levels, chances, least, most, cells = _honest(plan)[list(numbers)].T
-    levels, lengths = levels.astype(np.intp), cells.astype(np.intp) + 1
+    plan, limit = tally.plan, _surprise_limit(tally.plan)
+    tests = [_questions(plan, tally.counts), _categories(plan, tally.counts)]
+    if len(tally.strata) > 1:
+        tests += [_questions(plan, stratum) for stratum in tally.strata.values()]
+    return tuple(sorted({level for each in tests for level, surprise in each if surprise > limit}))
 
-    # A question's last count is its answers, which are tested against its level's reports.
-    hits = np.concatenate(found).astype(np.float64)
-    ends = lengths.cumsum() - 1
-    crowds = np.array(owners) * len(plan.study.levels) + levels
-    trials, least, most, levels = np.repeat([hits[ends], least, most, levels], lengths, axis=1)
-    trials[ends], least[ends], most[ends] = np.bincount(crowds, hits[ends])[crowds], 0.0, chances
-    tests = np.concatenate([[hits, trials, least, most, levels], *_categories(tally)], axis=1)
 
-    surprise = _surprise_limit(plan, tests.shape[1])
-    return tuple(sorted(set(tests[4, _surprise(*tests[:4]) > surprise].astype(int).tolist())))
+def _questions(plan: Plan, counts: Mapping[int, Counts]) -> Iterator[tuple[int, float]]:
+    """Levels, each with the surprise at how often a question was answered, or at its cells' support."""
+    reports: Counter[int] = Counter()
+    for number, found in counts.items():
+        reports[plan.questions[number].level] += found.item(-1)
+    for number, found in counts.items():
+        if (answers := found.item(-1)) >= _FEWEST_ANSWERS:
+            question, randomiser = plan.questions[number], plan.randomiser(number)
+            yield question.level, _surprise(answers, reports[question.level], question.chance / CERTAIN)
+            yield question.level, _extremes(found, answers, randomiser.least_support, randomiser.p)
+
+
+def _categories(plan: Plan, counts: Mapping[int, Counts]) -> Iterator[tuple[int, float]]:
+    """The same for each attribute in a joint question. At most one of a category's cells is the true one."""
+    for number, found in counts.items():
+        question = plan.questions[number]
+        if len(question.attributes) == 1 or (answers := found.item(-1)) < _FEWEST_ANSWERS:
+            continue
+        # Only sets of a fixed size make their cells' support negatively associated.
+        if (randomiser := plan.randomiser(number)).least_support == randomiser.q:
+            for position, size in zip(question.attributes, plan.shapes[number], strict=True):
+                merged, q = randomiser.cells // size, randomiser.q
+                summed = margin(plan, number, found, (position,))
+                yield question.level, _extremes(summed, answers * merged, q, q + (randomiser.p - q) / merged)
+
+
+def _extremes(counts: Counts, trials: int, least: float, most: float) -> float:
+    """The surprise at the highest support, or at the lowest, if each trial's chance is within these two."""
+    support = counts[:-1].tolist()
+    return max(_surprise(max(support), trials, most), _surprise(trials - min(support), trials, 1 - least))
+
+
+def _surprise(hits: float, trials: float, chance: float) -> float:
+    """Minus the log of Chernoff's bound on so many hits or more."""
+    if hits <= trials * chance:
+        return 0.0
+    misses = trials - hits
+    return hits * log(hits / trials / chance) + (
+        misses * log(misses / trials / (1 - chance)) if misses > 0 else 0
+    )
+
+
+@lru_cache(maxsize=64)
+def _surprise_limit(plan: Plan) -> float:
+    """Bonferroni's bound, over both tails of each count in each stratum and period of a result."""
+    study = plan.study
+    counts = sum(1 + prod(shape) + sum(shape) * (len(shape) > 1) for shape in plan.shapes)
+    return log(2 * counts * (study.strata + (study.strata > 1)) * study.round_count / FALSE_ALARMS)
 
 
 def unnoticed_shifts(plan: Plan, people: Floats, dishonest: float) -> list[float]:
@@ -48,7 +88,7 @@ def unnoticed_shifts(plan: Plan, people: Floats, dishonest: float) -> list[float
     `people` counts the honest ones at each level. The dishonest pick a level and a question, all name one
     category, and stop short of what the tests above would notice.
     """
-    limit, shifts = _surprise_limit(plan, int(_honest(plan)[:, -1].sum())), []
+    limit, shifts = _surprise_limit(plan), []
     for target in plan.study.targets:
         coverage, even = coverage_of(plan)(target), 1 / plan.study.cells(target)
         crowds = people @ coverage.by_level + dishonest
@@ -66,43 +106,3 @@ def unnoticed_shifts(plan: Plan, people: Floats, dishonest: float) -> list[float
         moved = np.minimum(forged * weights * gains, 1 - even + noise)
         shifts.append(min(float((moved * crowds).max() / (people.sum() + dishonest)), 1 - even))
     return shifts
-
-
-def _surprise_limit(plan: Plan, tests: int) -> float:
-    """Bonferroni's bound, over both tails of each test in each period that a result can have."""
-    return log(2 * tests * plan.study.round_count / FALSE_ALARMS)
-
-
-@lru_cache(maxsize=64)
-def _honest(plan: Plan) -> Floats:
-    """For each question: its level, its chance, the least and most chance of support, and its cells."""
-    randomisers = map(plan.randomiser, range(len(plan.questions)))
-    return np.array(
-        [
-            (question.level, question.chance / CERTAIN, each.least_support, each.p, each.cells)
-            for question, each in zip(plan.questions, randomisers, strict=True)
-        ]
-    )
-
-
-def _categories(tally: Tally) -> Iterator[Floats]:
-    """The tests of each attribute in a joint question. At most one of a category's cells is the true one."""
-    for number, counts in tally.counts.items():
-        question, randomiser = tally.plan.questions[number], tally.plan.randomiser(number)
-        # Only sets of a fixed size make their cells' support negatively associated.
-        if len(question.attributes) > 1 and randomiser.least_support == randomiser.q:
-            for position in question.attributes:
-                support: Counts = margin(tally.plan, number, counts, (position,))[:-1]
-                merged, q = randomiser.cells // len(support), randomiser.q
-                test = np.empty((5, len(support)))
-                test[0] = support
-                test[1:].T[:] = counts[-1] * merged, q, q + (randomiser.p - q) / merged, question.level
-                yield test
-
-
-def _surprise(hits: Floats, trials: Floats, least: Floats, most: Floats) -> Floats:
-    """Minus the log of Chernoff's bound on a count so far out, under the honest chance that suits it best."""
-    seen = (hits / trials).clip(1e-300, 1 - 1e-16)
-    honest = seen.clip(least, most).clip(1e-300, 1 - 1e-16)
-    divergence: Floats = seen * np.log(seen / honest) + (1 - seen) * np.log((1 - seen) / (1 - honest))
-    return trials * divergence

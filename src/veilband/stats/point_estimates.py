@@ -1,7 +1,6 @@
 """The best point estimates from one tally."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
@@ -35,9 +34,22 @@ class PointEstimates:
         self._study = sample.tally.plan.study
         self._shrink = shrink
         self._coverage = coverage_of(sample.tally.plan)
-        self.reading = cache(self._reading)
-        self.shares = cache(self._shares)
+        self._readings: dict[AttributeSet, Reading | None] = {}
+        self._estimates: dict[AttributeSet, Floats] = {}
         self.adjustments: set[Adjustment] = set()
+
+    def reading(self, target: AttributeSet) -> Reading | None:
+        if target not in self._readings:
+            if len(target) > 1:
+                # No other target draws on a cross-tab, so only the latest is kept.
+                self._readings = {each: found for each, found in self._readings.items() if len(each) == 1}
+            self._readings[target] = self._reading(target)
+        return self._readings[target]
+
+    def shares(self, target: AttributeSet) -> Floats:
+        if target not in self._estimates:
+            self._estimates[target] = self._shares(target)
+        return self._estimates[target]
 
     def within(self, target: AttributeSet, groups: Cells) -> Floats:
         """Each cell's share of its row of `groups`."""
