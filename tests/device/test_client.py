@@ -1,17 +1,24 @@
 """The HTTP client, against small servers on loopback that misbehave."""
 
+import select
 import socket
 import ssl
 import threading
 import time
+from base64 import b64encode
 from contextlib import ExitStack, suppress
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
 import pytest
 import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 
 from veilband import VeilbandError
+from veilband.deployment import free_url
 from veilband.protocol import problems
 from veilband.protocol.client import Client, read_ca
 from veilband.protocol.exchanges import PATIENCE, Draw, Pause, Reply, Unreachable, post, retrying, upload
@@ -40,7 +47,7 @@ def serve():
         server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
         if ca:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            ca.issue_cert("127.0.0.1").configure_cert(context)
+            ca.issue_cert("127.0.0.1", "study.invalid").configure_cert(context)
             server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         stack.callback(server.shutdown)
@@ -118,6 +125,109 @@ def test_a_private_ca_is_trusted_only_when_given(serve, tmp_path, monkeypatch):
     assert ask(url) == 7
 
 
+@pytest.fixture
+def addresses(monkeypatch):
+    """Make every name stand for some ports on loopback, once `answering` is set."""
+    answering = threading.Event()
+
+    def stand_for(*ports, at_once=True):
+        found = [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", port)) for port in ports]
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: answering.wait() and found)
+        if at_once:
+            answering.set()
+        return answering
+
+    yield stand_for
+    answering.set()
+
+
+def port(url):
+    return int(url.rpartition(":")[2])
+
+
+def test_a_dead_address_does_not_keep_the_next_from_being_tried(serve, addresses):
+    url, _ = serve(OK)
+    # A listener whose queue is full answers nothing more.
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as dead,
+        socket.create_connection(dead.getsockname()),
+    ):
+        addresses(dead.getsockname()[1], port(free_url()), port(url))
+        assert ask("http://localhost") == 7
+
+
+def test_a_request_that_timed_out_is_not_sent_later(serve, addresses):
+    url, seen = serve(OK)
+    answering, before = addresses(port(url), at_once=False), set(threading.enumerate())
+    with pytest.raises(Unreachable, match="in time"):
+        ask("http://localhost", timeout=0.05)
+    left_behind = set(threading.enumerate()) - before
+    answering.set()
+    for thread in left_behind:
+        thread.join()
+    assert seen == []
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    """A proxy that keeps the first bytes of its one caller, and carries it on to a port."""
+
+    def start(scheme, onward):
+        heard = []
+
+        def carry():
+            with suppress(OSError), listener.accept()[0] as caller, socket.socket() as service:
+                heard.append(caller.recv(4096))
+                service.connect(("127.0.0.1", onward))
+                caller.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+                other = {caller: service, service: caller}
+                while data := (ready := select.select(list(other), [], [])[0][0]).recv(4096):
+                    other[ready].sendall(data)
+
+        threading.Thread(target=carry, daemon=True).start()
+        monkeypatch.setenv("https_proxy", f"{scheme}://me:pass%21@127.0.0.1:{listener.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        return heard
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield start
+
+
+def test_an_http_proxy_carries_the_connection_and_an_https_one_never_gets_its_password_in_the_clear(
+    serve, proxy
+):
+    ca = trustme.CA()
+    onward, trust = port(serve(OK, ca=ca)[0]), ca.cert_pem.bytes().decode()
+    heard = proxy("http", onward)
+    assert ask("https://study.invalid", ca=trust) == 7
+    assert heard[0].startswith(b"CONNECT study.invalid:443 ") and b64encode(b"me:pass!") in heard[0]
+    heard = proxy("https", onward)
+    with pytest.raises(Unreachable, match="only an http:// proxy") as refusal:
+        ask("https://study.invalid", ca=trust)
+    assert heard == [] and "pass%21" not in str(refusal.value)
+
+
+def test_a_plain_private_ca_is_trusted_under_the_strict_default_of_newer_pythons(serve, monkeypatch):
+    def strict(create=ssl.create_default_context):
+        context = create()
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    made = trustme.CA()
+    key = load_pem_private_key(made.private_key_pem.bytes(), None)
+    full = x509.load_pem_x509_certificate(made.cert_pem.bytes())
+    kept = [each for each in full.extensions if not isinstance(each.value, x509.KeyUsage)]
+    dates = (full.not_valid_before_utc, full.not_valid_after_utc)
+    plain = x509.CertificateBuilder(full.issuer, full.subject, key.public_key(), 1, *dates, kept).sign(
+        key, SHA256()
+    )
+    url, _ = serve(OK, ca=made)
+    assert ask(url, ca=plain.public_bytes(Encoding.PEM).decode()) == 7
+    with pytest.raises(Unreachable, match="does not cure"):
+        ask(url, ca=trustme.CA().cert_pem.bytes().decode())
+
+
 def pauses(reply):
     exchange, found = retrying(lambda: post("", "/", 1, int)), []
     step = next(exchange)
@@ -149,6 +259,12 @@ def test_back_off_grows_is_jittered_and_honours_retry_after():
 )
 def test_a_long_wait_or_a_final_answer_ends_the_attempts(reply):
     assert pauses(reply) == []
+
+
+def test_retry_after_may_be_a_date():
+    assert pauses(Reply(503, b"", formatdate(time.time() + 3600, usegmt=True))) == []
+    for passed in (formatdate(0, usegmt=True), "Sun Nov  6 08:49:37 1994", "soon", "1 Jan 99999999999 00:00"):
+        assert len(pauses(Reply(503, b"", passed))) == 3
 
 
 @pytest.mark.parametrize("outcomes", [[], [{"state": "refused"}]])

@@ -166,7 +166,7 @@ def _check_dates(study: Study, standing: Standing, today: dt.date) -> None:
     if (rounds := study.rounds) is None:
         return
     earliest, latest = dates_at(standing.study.now)
-    day, joined = today, standing.joined
+    day, joined = max(today, earliest), standing.joined
     first_wave = rounds.waves and joined is None
     over = day > rounds.end if first_wave else not rounds_left(rounds.of_wearer(joined or day), day)
     # Waves count from the joining day for good, so both clocks must give it.

@@ -1,21 +1,22 @@
 """The blocking HTTP client of the device and the analyst, on the standard library."""
 
 import os
+import socket
 import ssl
 import threading
 import time
-import urllib.error
-import urllib.request
-from concurrent.futures import Future
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from http.client import HTTPException
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from veilband.errors import VeilbandError
+from veilband.protocol.dialling import connect, port_of, proxy_for, seconds_left, tunnel
 from veilband.protocol.exchanges import Exchange, Reply, Request, T, Unreachable, run
-from veilband.protocol.urls import checked_url, is_loopback
+from veilband.protocol.urls import checked_url
 
 CA_VARIABLE = "VEILBAND_CA_FILE"
 
@@ -36,45 +37,33 @@ class Client:
         time.sleep(seconds)
 
     def send(self, request: Request) -> Reply:
-        url = checked_url(request.url)
-        coming: Future[Reply] = Future()
-
-        def fetch() -> None:
-            try:
-                coming.set_result(self._fetch(url, request))
-            except Exception as error:
-                coming.set_exception(error)
-
-        # A socket's timeout bounds neither a name look-up nor a reply that trickles in. This wait does.
-        threading.Thread(target=fetch, daemon=True).start()
+        """One request on a connection of its own. Once this returns or raises, nothing more is sent."""
+        url, deadline = checked_url(request.url), time.monotonic() + self.timeout
+        service = urlsplit(url)
+        private = [ca for ca in (self.ca, read_ca(None)) if ca] if service.scheme == "https" else []
         try:
-            return coming.result(self.timeout)
-        except (OSError, HTTPException, UnicodeError) as error:
-            raise _unreachable(
-                url, error.reason if isinstance(error, urllib.error.URLError) else error
+            proxy = proxy_for(service)
+            with connect(proxy or service, deadline) as line, _cut_at(deadline, line):
+                if proxy:
+                    tunnel(line, proxy, service)
+                if service.scheme == "http":
+                    return _post(line, service, request)
+                with trusting(*private).wrap_socket(line, server_hostname=service.hostname) as secure:
+                    return _post(secure, service, request)
+        except ssl.SSLCertVerificationError as error:
+            advice = (
+                "The private CA that was given does not cure that, so tell the study lead."
+                if private
+                else "If the study has a private CA, join with --ca-file."
+            )
+            message = f"The certificate of {url} is not trusted ({error.verify_message}). {advice}"
+            raise Unreachable(message, retry=False) from None
+        except (OSError, HTTPException, ValueError) as error:
+            timed_out = isinstance(error, TimeoutError)
+            reason = "no reply in time" if timed_out else getattr(error, "strerror", None) or error
+            raise Unreachable(
+                f"{url} cannot be reached ({reason}). Try again later.", not timed_out
             ) from None
-
-    def _fetch(self, url: str, request: Request) -> Reply:
-        # An opener with only these handlers follows no redirect, and hands back every status.
-        opener = urllib.request.OpenerDirector()
-        opener.addheaders = [("User-Agent", "veilband")]
-        if url.startswith("https:"):
-            opener.add_handler(urllib.request.HTTPSHandler(context=_trusting(self.ca, read_ca(None))))
-            if not is_loopback(urlsplit(url).hostname or ""):
-                opener.add_handler(urllib.request.ProxyHandler())
-        else:
-            opener.add_handler(urllib.request.HTTPHandler())
-        headers = {"Content-Type": "application/json"}
-        if request.credential:
-            headers["Authorization"] = f"Bearer {request.credential}"
-        call = urllib.request.Request(url + request.path, request.body, headers)
-        with opener.open(call, timeout=self.timeout) as response:
-            body = response.read(request.most_bytes + 1)
-            if len(body) > request.most_bytes:
-                raise Unreachable(f"{url} sent a reply that is too long. Tell the study lead.", retry=False)
-            if response.length:
-                raise HTTPException("the reply was cut short")
-            return Reply(response.status, body, response.headers.get("Retry-After", ""))
 
 
 def read_ca(path: str | os.PathLike[str] | None) -> str | None:
@@ -92,20 +81,57 @@ def read_ca(path: str | os.PathLike[str] | None) -> str | None:
 
 
 @lru_cache(maxsize=8)
-def _trusting(*private: str | None) -> ssl.SSLContext:
+def trusting(*private: str) -> ssl.SSLContext:
+    """TLS settings that trust the system's CAs and these."""
     context = ssl.create_default_context()
-    for ca in filter(None, private):
+    for ca in private:
         context.load_verify_locations(cadata=ca)
+        # From 3.13 Python refuses a CA that lacks some extensions, as one from `openssl req -x509` does.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
 
 
-def _unreachable(url: str, cause: object) -> Unreachable:
-    if isinstance(cause, ssl.SSLCertVerificationError):
-        return Unreachable(
-            f"The certificate of {url} is not trusted ({cause.verify_message}). "
-            "If the study has a private CA, join with --ca-file.",
-            retry=False,
-        )
-    timed_out = isinstance(cause, TimeoutError)
-    reason = "no reply in time" if timed_out else getattr(cause, "strerror", None) or cause
-    return Unreachable(f"{url} cannot be reached ({reason}). Try again later.", retry=not timed_out)
+def _post(line: socket.socket, service: SplitResult, request: Request) -> Reply:
+    headers = {
+        "Host": service.netloc,
+        "User-Agent": "veilband",
+        "Content-Type": "application/json",
+        "Connection": "close",
+    }
+    if request.credential:
+        headers["Authorization"] = f"Bearer {request.credential}"
+    with closing(HTTPConnection(service.hostname or "", port_of(service))) as http:
+        http.sock = line
+        http.request("POST", service.path + request.path, request.body, headers)
+        with http.getresponse() as response:
+            body = response.read(request.most_bytes + 1)
+            if len(body) > request.most_bytes:
+                raise Unreachable(
+                    f"{request.url} sent a reply that is too long. Tell the study lead.", retry=False
+                )
+            if response.length:
+                raise HTTPException("the reply was cut short")
+            return Reply(response.status, body, response.headers.get("Retry-After", ""))
+
+
+@contextmanager
+def _cut_at(deadline: float, line: socket.socket) -> Iterator[None]:
+    """A socket's timeout does not bound a reply that trickles in. Shutting the connection does."""
+    was_cut = threading.Event()
+
+    def cut() -> None:
+        was_cut.set()
+        with suppress(OSError):
+            handle.shutdown(socket.SHUT_RDWR)
+
+    # TLS takes over the socket that it wraps, so the timer holds one of its own.
+    with line.dup() as handle:
+        timer = threading.Timer(seconds_left(deadline), cut)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+            if was_cut.is_set():
+                raise TimeoutError
