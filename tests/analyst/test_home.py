@@ -10,10 +10,13 @@ from msgspec import structs
 
 from tests.deployment import deployed
 from tests.helpers import make_study, run
+from tests.released import released_python
 from veilband import Analyst, Device, VeilbandError
 from veilband.analyst import home as homes
 from veilband.deployment import free_url
+from veilband.protocol.client import Client
 from veilband.protocol.exchanges import Unreachable, enrol
+from veilband.protocol.invitation import Invitation
 
 FORMAT_1 = Path(__file__).parent / "home-format-1"
 
@@ -50,6 +53,25 @@ def test_a_join_whose_reply_is_lost_can_be_repeated(invitation, tmp_path, monkey
     with pytest.raises(VeilbandError, match="again with the same invitation"):
         Analyst(tmp_path)
     assert Analyst.join(invitation, tmp_path).query().reports == 120
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+def test_a_saved_credential_goes_only_to_its_own_authority(invitation, tmp_path, monkeypatch, first_release):
+    if first_release:
+        released_python("import sys, veilband; veilband.Analyst.join(*sys.argv[1:])", invitation, tmp_path)
+    assert Analyst.join(invitation, tmp_path).study.name == "walk"
+    sent = []
+
+    def note_only(client, request):
+        sent.append(request.credential)
+        raise Unreachable("Nobody is there.", retry=False)
+
+    monkeypatch.setattr(Client, "send", note_only)
+    with pytest.raises(VeilbandError, match="Nobody"):
+        Analyst.join(
+            structs.replace(Invitation.decode(invitation), authority_url=free_url()).encode(), tmp_path
+        )
+    assert sent == [None]
 
 
 def test_a_home_that_cannot_be_written_does_not_use_the_invitation(invitation, tmp_path):

@@ -45,16 +45,58 @@ def test_a_wearers_commands_on_a_bare_install(world):
     assert len(world.stored(study)) == 1
 
 
-def test_join_asks_on_a_terminal_and_refuses_without_one(world):
-    arguments = ["device", "join", world.invite(world.study()), "--weight", "1", "--home", str(world.home)]
-    assert "--yes" in run(*arguments, input="y\n", status=1).stderr
-    for answer, status in ((b"\n", 1), (b"y\n", 0)):
-        keyboard, terminal = pty.openpty()
-        os.write(keyboard, answer)
-        done = subprocess.run([*VEILBAND, *arguments], stdin=terminal, capture_output=True, timeout=120)
+def at_terminal(world, typed, *arguments):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, typed.encode())
+    command = [*VEILBAND, "device", *map(str, arguments), "--home", world.home]
+    try:
+        return subprocess.run(command, stdin=terminal, capture_output=True, text=True, timeout=120)
+    finally:
         os.close(keyboard)
         os.close(terminal)
-        assert done.returncode == status and b"Who could learn what" in done.stdout
+
+
+def test_join_asks_on_a_terminal_and_refuses_without_one(world):
+    invitation = world.invite(world.study())
+    assert (
+        "--yes"
+        in run(
+            "device", "join", invitation, "--weight", "1", "--home", world.home, input="y\n", status=1
+        ).stderr
+    )
+    for answer, status in (("\n", 1), ("y\n", 0)):
+        done = at_terminal(world, answer, "join", invitation, "--weight", 1)
+        assert done.returncode == status and "Who could learn what" in done.stdout
+
+
+def test_join_and_tighten_show_a_menu(world):
+    invitation = world.invite(world.study(levels=["1/2", "3/4", 1]))
+    unasked = run("device", "join", invitation, "--yes", "--home", world.home, status=1)
+    assert "2. Balanced (suggested)" in unasked.stdout and "--setting" in unasked.stderr
+    assert at_terminal(world, "7\n\ny\n", "join", invitation).returncode == 0
+    assert "setting   Balanced" in invoke(world, "status").stdout
+    assert "Balanced" not in at_terminal(world, "1\n", "tighten").stdout
+    assert world.device().status().studies[0].setting == "Most private"
+    assert "already" in str(invoke(world, "tighten").exception)
+
+
+def test_a_terminal_asks_for_an_exports_date_and_shows_what_would_be_spent(world):
+    device = world.join(world.study())
+    words = ("report", write_export(world.folder / "steps.csv", {-5000: 8200}), "--set", "gender=male")
+    assert "--made-on" in str(invoke(world, *words).exception)
+    declined = at_terminal(world, f"{day(-4999)}\n\n", *words)
+    assert f"records of {day(-5000)}" in declined.stderr and "steps: 7500 to <10000 (8200)" in declined.stderr
+    assert declined.returncode != 0 and device.status().spent == 0
+    assert "sent" in at_terminal(world, "y\n", *words, "--made-on", day(-4999)).stdout
+
+
+def test_an_amendment_is_shown_once_when_it_is_heard_of_and_stays_in_the_status(world):
+    study = world.study()
+    world.join(study)
+    world.amend(study, about={"contact": "the new office"})
+    assert ["the new office" in invoke(world, "sync").stderr for _ in range(2)] == [True, False]
+    assert "changed   The study's contact is now “the new office”." in invoke(world, "status").stdout
+    assert invoke(world, "calendar").stdout_bytes.count(b"BEGIN:VEVENT\r\n") == 1
 
 
 def test_an_outage_then_sync_status_cap_and_leave(world):

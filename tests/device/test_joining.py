@@ -3,7 +3,7 @@ from fractions import Fraction
 import msgspec
 import pytest
 
-from tests.device.world import VALUES, daily, day
+from tests.device.world import VALUES, daily, day, waves
 from veilband import Device, VeilbandError
 from veilband.privacy.plan import Plan
 from veilband.protocol.invitation import Invitation
@@ -39,8 +39,7 @@ def test_the_weight_rounds_down_to_the_level_that_is_spent_and_sent(world, weigh
     device = world.join(study, weight)
     assert device.report(VALUES) == "sent"
     assert device.status().spent == 2 * study.levels[level]
-    ((_, report),) = world.stored(study)
-    assert plan_for(study).questions[int.from_bytes(report[:2], "little")].level == level
+    assert world.levels(study) == [level]
 
 
 def test_a_bad_weight_leaves_the_invitation_unused(world):
@@ -78,6 +77,9 @@ def test_joining_again_changes_nothing(world):
     invitation = world.invite(study)
     before = world.join(invitation).status()
     assert world.join(invitation).status() == before
+    world.offline()
+    assert world.join(invitation).status() == before
+    world.offline(False)
     with pytest.raises(VeilbandError, match="already takes part"):
         world.join(study)
     with pytest.raises(VeilbandError, match="used already"):
@@ -226,3 +228,76 @@ def test_the_cap_holds_when_another_study_is_joined_during_consent(world):
         world.join(invitation, consent=lambda terms: world.join(other))
     assert Device(world.home).status().total == 5
     assert world.join(invitation, cap=10).report(VALUES) == "sent"
+
+
+def test_joining_again_notices_a_dead_credential_and_mends_a_forgotten_one(world):
+    study = world.study()
+    invitation = world.invite(study)
+    world.join(invitation)
+    participant = int(world.participants(study)[0].id.removeprefix("p"), 16)
+    # What a backup from before the join holds.
+    forget = "UPDATE participants SET credential = NULL, level = NULL WHERE id = :id"
+    world.services.sql("authority", forget, id=participant)
+    assert world.join(invitation).report(VALUES) == "sent"
+    world.services.sql("authority", "DELETE FROM participants WHERE id = :id", id=participant)
+    with pytest.raises(VeilbandError, match="unknown or withdrawn"):
+        world.join(invitation)
+
+
+def due_days(world, study, joiners, **options):
+    homes = (world.folder / f"{world.today}-{number}" for number in range(joiners))
+    for home in homes:
+        world.join(study, home=home, **options)
+        yield [(first - day(0)).days for first in world.device(home).status().studies[0].due]
+
+
+def test_a_late_joiner_draws_rounds_that_have_ended_only_when_too_few_are_left(world):
+    study = world.study(rounds=daily(28, 3))
+    world.turn_to(24)
+    assert all(len(days) == 3 and min(days) >= 24 for days in due_days(world, study, 5))
+    world.turn_to(26)
+    for earlier, *others in due_days(world, study, 5):
+        assert 12 <= earlier < 26 and others == [26, 27]
+
+
+def test_a_report_names_the_earlier_rounds_that_are_still_due(world):
+    device = world.join(world.study(rounds=daily(3, grace_days=1)))
+    world.turn_to(2)
+    assert device.report_round(VALUES).reason == f"Still due, each with its own date and values: {day(1)}."
+    world.turn_to(3)
+    assert device.report_round(VALUES, day(2)).reason == ""
+
+
+@pytest.mark.parametrize("wrong", [day(-2400), day(50)], ids=["years behind", "a month ahead"])
+def test_a_join_under_a_wrong_clock_draws_rounds_that_can_be_reported(world, wrong):
+    study = world.study(rounds=daily(60, 3, grace_days=2))
+    world.turn_to(20)
+    assert all(len(days) == 3 and min(days) >= 20 for days in due_days(world, study, 5, clock=lambda: wrong))
+
+
+@pytest.mark.parametrize(
+    ("rounds", "wrong"), [(daily(5), day(400)), (waves(0, 1), day(3)), (waves(0, 1), day(-3))]
+)
+def test_a_join_that_would_rest_on_a_wrong_clock_is_refused_unused(world, rounds, wrong):
+    invitation = world.invite(world.study(rounds=rounds))
+    with pytest.raises(VeilbandError, match=f"today is {wrong}.*Correct this device's date"):
+        world.join(invitation, clock=lambda: wrong)
+    assert world.paths() == [OFFERS]
+
+
+def test_a_setting_can_be_named_or_chosen_from_the_menu(world):
+    study, menus = world.study(levels=["1/2", "3/4", 1]), []
+
+    def suggested(consent):
+        menus.append([(choice.name, choice.allowed) for choice in consent.choices])
+        return next(choice.weight for choice in consent.choices if choice.suggested)
+
+    homes = (world.folder / name for name in "abc")
+    weights = [
+        world.join(study, weight, home, cap=cap).status().studies[0].weight
+        for (weight, cap), home in zip(
+            [("least-private", 8), (suggested, 8), (suggested, 1.2)], homes, strict=True
+        )
+    ]
+    assert weights == [1, 0.75, 0.5]
+    assert menus[1] == [("Most private", True), ("Balanced", False), ("Least private", False)]

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import chisquare
 
 from tests.deployment import deployed
-from tests.device.world import GENDER, STEPS, VALUES, WIDE, World, daily, day
+from tests.device.world import GENDER, STEPS, VALUES, WIDE, World, daily, day, write_export
 from veilband import Outcome, VeilbandError
 from veilband.device.schedule import draw
 from veilband.protocol.invitation import Invitation
@@ -63,6 +63,7 @@ def test_bad_values_are_refused_whether_or_not_the_round_is_due(world, when):
     device = world.join(world.study(rounds=daily(2)))
     world.requests.clear()
     bad = [{"gender": "robot"}, {"gender": None}, {"steps": "many"}, {"steps": float("inf")}, {"step": 1}]
+    bad += [{"steps": -5}, {"steps": "-5,000"}, {"steps": 300_001}]
     for values in (*(VALUES | change for change in bad), [8200, "female"], None):
         with pytest.raises(VeilbandError):
             device.report(values, day(when))
@@ -102,6 +103,54 @@ def test_a_clock_that_jumps_ahead_does_not_drop_a_report_that_the_services_would
     assert device.report(VALUES) == "queued"
     world.down, world.today = set(), day(400)
     assert [each.outcome for each in device.sync()] == ["sent"]
+
+
+def test_a_clock_that_runs_ahead_spends_no_round_that_has_not_begun(world):
+    device = world.join(world.study(rounds=daily(9, 9), epsilon=0.5))
+    world.today = day(5)
+    done = device.report_round(VALUES)
+    assert (done.outcome, device.status().spent) == ("not due", 0) and "this device's date" in done.reason
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_a_restored_home_sends_no_second_draw(world, offline):
+    study = world.study(epsilon=1.0, attributes=WIDE)
+    device, ledger = world.join(study), world.home / "ledger.sqlite"
+    backup = ledger.read_bytes()
+    assert device.report({"steps": 100}) == "sent"
+    for _ in range(3):
+        ledger.write_bytes(backup)
+        world.offline(offline)
+        first = device.report({"steps": 100})
+        world.offline(False)
+        outcomes = [first, *(each.outcome for each in device.sync())]
+        assert outcomes == ["queued"] * offline + ["already reported"]
+        assert (device.status().spent, device.status().studies[0].queued) == (1, 0)
+    assert len(world.sealed) == 1
+
+
+@pytest.mark.parametrize("values", [{"pulse": None}, {"steps": float("nan"), "pulse": ""}])
+def test_a_required_measure_without_a_value_does_not_stop_the_report(world, values):
+    attributes = [STEPS | {"name": name, "required": True} for name in ("steps", "pulse")]
+    device = world.join(world.study(attributes=attributes))
+    with pytest.raises(VeilbandError, match="'pulse' is required"):
+        device.report({"steps": 1})
+    assert device.report(values) == "sent"
+
+
+def test_a_mean_comes_from_typed_values_and_from_an_export(world):
+    study = world.study(
+        epsilon=20.0, attributes=[{"name": "steps", "mean_range": [0, 10_000]}], rounds=daily(2, grace_days=1)
+    )
+    device = world.join(study, cap=40)
+    world.turn_to(1)
+    typed = device.preview({"steps": "25,000"})
+    exported = device.preview_export(write_export(world.folder / "steps.zip", {0: 2500}, made=1))
+    assert [preview.rounds[0].codes for preview in (typed, exported)] == [
+        study.codes({"steps": steps}) for steps in (10_000, 2500)
+    ]
+    assert typed.rounds[0].answers[0].category == "a number from 0 to 10000"
+    assert [device.send(preview)[0].outcome for preview in (typed, exported)] == ["sent"] * 2
 
 
 def test_a_revoked_study_keeps_its_queue_and_does_not_block_another(world):

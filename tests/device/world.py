@@ -12,6 +12,7 @@ from veilband.privacy.reports import decode
 from veilband.protocol import messages
 from veilband.protocol.client import Client
 from veilband.protocol.exchanges import Unreachable
+from veilband.protocol.invitation import Invitation
 from veilband.protocol.sealing import Direction, unseal
 from veilband.stats.tally import Tally
 
@@ -29,6 +30,10 @@ def day(number):
 
 def daily(days, per_device=None, **keys):
     return {"every": "day", "start": START, "end": day(days - 1), "per_device": per_device or days} | keys
+
+
+def waves(*weeks, **keys):
+    return {"every": "week", "start": START, "end": day(27), "waves": list(weeks)} | keys
 
 
 def write_export(path, steps, made=None):
@@ -94,8 +99,27 @@ class World:
         document = {"name": f"s{secrets.token_hex(4)}", "epsilon": 2.0, "attributes": [STEPS, GENDER]}
         return self.services.add_study(Study.from_document(document | keys)).study
 
-    def invite(self, study, role="device"):
-        return self.services.invite(role, 1, study.name)[0]
+    def invite(self, study, role="device", groups=None):
+        return self.services.invite(role, 1, study.name, groups)[0]
+
+    def link(self, study):
+        return Invitation.decode(self.invite(study)).link()
+
+    def amend(self, study, **keys):
+        with self.services.roster() as roster:
+            entry = roster.registry.named(study.name)
+            roster.registry.amend(entry, entry.study.changed(**keys), self.services.clock())
+
+    def participants(self, study):
+        """The study's devices, as the authority's roster shows them."""
+        with self.services.roster() as roster:
+            found = roster.participants(roster.registry.named(study.name), self.today)
+            return [each for each in found if each.role == "device"]
+
+    def offline(self, cut=True):
+        self.down = (
+            {messages.OFFERS, messages.ENROLMENTS, messages.STANDING, messages.TICKETS} if cut else set()
+        )
 
     def reissue(self, invitation):
         with self.services.roster() as roster:
@@ -127,6 +151,13 @@ class World:
             (counts,) = Tally.of(decode(plan, [report])).counts.values()
             found[number] = study.attributes[0].categories[counts[:-1].argmax()]
         return found
+
+    def levels(self, study):
+        """The level of each stored report, by round."""
+        plan, _ = self._registered(study)
+        return [
+            plan.questions[int.from_bytes(report[:2], "little")].level for _, report in self.stored(study)
+        ]
 
     def _registered(self, study):
         ((plan,),) = self.services.sql("authority", "SELECT plan FROM studies WHERE name = :n", n=study.name)

@@ -12,7 +12,7 @@ import msgspec
 
 from veilband.device.choices import Allowance, Choice
 from veilband.device.spending import figure
-from veilband.study import MISSING, Attribute, Study
+from veilband.study import Attribute, Study
 from veilband.text import printable
 
 _WIDTH = 96
@@ -102,20 +102,21 @@ def _about(study: Study) -> Iterator[str]:
 
 
 def _asks(study: Study) -> Iterator[str]:
-    yield from map(_described, study.attributes)
+    for attribute in study.attributes:
+        parts = [_categories(attribute)] * attribute.has_categories + [mean_wording(attribute)]
+        yield f"{attribute.title}{attribute.unit and f' ({attribute.unit})'}: {'; '.join(filter(None, parts))}"
     if study.groups:
-        known = "; ".join(map(_described, study.groups))
-        yield f"The study already knows your group, and keeps it with each report, without noise. {known}"
+        known = " and ".join(f"{group.title} ({_categories(group)})" for group in study.groups)
+        yield f"The study already knows your group: {known}. It keeps that with each report, without noise."
 
 
-def _described(attribute: Attribute) -> str:
-    parts = []
-    if attribute.has_categories:
-        names = [name for name in attribute.categories if attribute.required or name != MISSING]
-        parts += names[:_MOST_CATEGORIES] + ["..."] * (len(names) > _MOST_CATEGORIES)
-    if attribute.mean_range:
-        parts.append("a number from {:g} to {:g}".format(*attribute.mean_range))
-    return f"{attribute.title}{attribute.unit and f' ({attribute.unit})'}: {', '.join(parts)}"
+def mean_wording(attribute: Attribute) -> str:
+    return "a number from {:.15g} to {:.15g}".format(*attribute.mean_range) if attribute.mean_range else ""
+
+
+def _categories(attribute: Attribute) -> str:
+    names = attribute.categories if attribute.required else attribute.categories[:-1]
+    return ", ".join(names[:_MOST_CATEGORIES]) + ", ..." * (len(names) > _MOST_CATEGORIES)
 
 
 def _sends(allowance: Allowance) -> Iterator[str]:

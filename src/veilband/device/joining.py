@@ -1,5 +1,6 @@
 """Joining a study in two steps: `look` at the offer, and `accept` it once the wearer has agreed."""
 
+import datetime as dt
 from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
@@ -16,6 +17,7 @@ from veilband.homes import StudyKey
 from veilband.protocol.exchanges import Exchange, Unreachable, enrol
 from veilband.protocol.invitation import Invitation
 from veilband.protocol.joining import Opened, dates_at, fingerprint, open_invitation
+from veilband.study import Study
 
 Choose = Callable[[Consent], Weight]
 Agree = Callable[[Terms], bool]
@@ -46,9 +48,7 @@ def accept(
     level, used = proposal.terms(level).level, fingerprint(invitation)
     with ledger.transaction():
         credential = ledger.begin_join(used, opened.credential)
-    first_wave = study.rounds and study.rounds.waves and standing.joined is None
-    day = ledger.today if first_wave else None
-    enrolment = yield from enrol(invitation, credential, level, standing.study.revision, day)
+    enrolment = yield from enrol(invitation, credential, level, standing.study.revision, _day(ledger, study))
     joined = enrolment.joined or ledger.today
 
     with ledger.transaction():
@@ -102,6 +102,11 @@ def join(
     return (yield from accept(ledger, proposal, terms.level, cap, ca))
 
 
+def _day(ledger: Ledger, study: Study) -> dt.date | None:
+    """The wearer's date hints at their time zone, so it is given only where waves count from it."""
+    return ledger.today if study.rounds and study.rounds.waves else None
+
+
 def _proposal(ledger: Ledger, opened: Opened, page_host: str | None, cap: Fraction | None) -> Proposal:
     spending = ledger.spending()
     member = ledger.memberships().get(StudyKey(opened.invitation.authority_url, opened.study.name))
@@ -119,6 +124,8 @@ def _join_again(
             ledger.set_cap(cap)
     # An authority that was restored from a backup may have forgotten the credential. This mends that.
     with suppress(Unreachable):
-        yield from enrol(invitation, member.credential, member.level, member.agreed.revision)
+        yield from enrol(
+            invitation, member.credential, member.level, member.agreed.revision, _day(ledger, member.study)
+        )
         member = (yield from try_check_in(ledger, member)) or member
     return member

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from veilband.device.consent import mean_wording
 from veilband.device.ledger import Ledger, Membership
 from veilband.device.outcome import Outcome, RoundOutcome, why_not_due
 from veilband.device.schedule import dates_of
@@ -88,7 +89,7 @@ def _answer(attribute: Attribute, value: object) -> Answer:
     if value is None:
         return Answer(attribute.title, "", _DRAWN if attribute.required else MISSING)
     shown = f"{value:.6g}" if isinstance(value, float) else str(value).strip()
-    category = attribute.categories[attribute.code(value)]
-    if not attribute.has_categories and attribute.mean_range:
-        category = "a number from {:g} to {:g}".format(*attribute.mean_range)
+    category = (
+        attribute.categories[attribute.code(value)] if attribute.has_categories else mean_wording(attribute)
+    )
     return Answer(attribute.title, f"{shown} {attribute.unit}".strip(), category)
