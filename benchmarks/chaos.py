@@ -24,17 +24,14 @@ import uvloop
 from tests.deployment import deployed, start
 from tests.helpers import make_study, run
 from tests.operations.cluster import own_cluster
-from tests.operations.stock import noisy_reports
+from tests.operations.stock import kept_tally, noisy_reports
 from veilband.cli.output import show_table
-from veilband.collector.store import read_tally
-from veilband.collector.studies import stored_studies
 from veilband.deployment import free_url
 from veilband.privacy.reports import decode
 from veilband.protocol import exchanges, messages
 from veilband.protocol.exchanges import Pause, Reply, Unreachable
 from veilband.protocol.invitation import Invitation
 from veilband.protocol.problems import Refused
-from veilband.service.database import Database
 from veilband.stats.planner import plan_for
 from veilband.stats.tally import Tally
 
@@ -180,9 +177,7 @@ def check(services, plan, acknowledged):
     stored = services.sql("collector", "SELECT slot, report FROM reports")
     assert len(stored) == len(acknowledged), f"{len(stored):,} stored, {len(acknowledged):,} acknowledged"
     assert dict(stored) == expected
-    with Database(services.folders["collector"]) as database, database.reading() as connection:
-        tally, _ = read_tally(connection, stored_studies(database)[0], range(ROUNDS))
-    assert tally == Tally.of(decode(plan, list(acknowledged.values())))
+    assert kept_tally(services.folders["collector"]) == Tally.of(decode(plan, list(acknowledged.values())))
     recounted = json.loads(run("collector", "recount", services.path, "--format", "json").stdout)
     assert (recounted["agree"], recounted["reports"]) == (True, len(acknowledged))
     return recounted["reports"]

@@ -191,4 +191,4 @@ def _work(
         else:
             from veilband.collector.service import Collector
 
-            run_worker(folder, partial(Collector, folder), listener, on_ready)
+            run_worker(folder, partial(Collector, folder, clock), listener, on_ready)

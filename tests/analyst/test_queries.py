@@ -9,7 +9,7 @@ import pytest
 from tests.helpers import run
 from tests.results.answers import AWKWARD, study_of
 from veilband import VeilbandError
-from veilband.analyst.arguments import checked_query
+from veilband.analyst.arguments import query_from
 
 KIND = "<i>kind</i>"
 
@@ -51,7 +51,7 @@ def test_confidence_and_independence_reach_the_collector(analyst):
     ["steps,a, b", ["A, b,steps"], ["steps", "a, b"], [("a, b", "steps")], iter([["steps", "a, b"]])],
 )
 def test_a_crosstab_is_named_in_any_natural_way_though_names_hold_commas(crosstabs):
-    query = checked_query(study_of(name="a, b"), None, crosstabs, None, None, "all", 0.95, False)
+    query = query_from(study_of(name="a, b"), None, crosstabs, None, None, "all", 0.95, False, None, True)
     assert [sorted(names) for names in query.crosstabs] == [["a, b", "steps"]]
 
 

@@ -42,8 +42,10 @@ def test_ninety_days_with_outages_late_joiners_and_a_replaced_phone(world):
     result = Analyst.join(world.invite(study, "analyst"), world.folder / "analyst").query(
         ["gender"], by="round"
     )
-    counted = {period.first_day: period.estimates.reports for period in result.reported}
-    assert counted == Counter(str(date) for dates in due.values() for date in dates)
+    counted = {
+        period.first_day: period.estimates.reports + period.waiting for period in result.answer.periods
+    }
+    assert +Counter(counted) == Counter(str(date) for dates in due.values() for date in dates)
     for name, device in devices.items():
         (status,) = device.status().studies
         assert (status.sent, status.queued) == (len(due[name]), 0)

@@ -5,7 +5,8 @@ import shutil
 import subprocess
 import sys
 import threading
-from datetime import UTC, date, datetime, timedelta
+import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +18,11 @@ import veilband as vb
 from tests.deployment import DATABASES, deployed
 from tests.helpers import make_study
 from tests.operations.stock import noisy_reports, stock
+from tests.services import wire
 from veilband.cli.collector import collector
 from veilband.collector import archive, rounds, shuffle
 from veilband.collector.report_files import ReportFile
-from veilband.collector.studies import stored_studies
 from veilband.errors import VeilbandError
-from veilband.service.database import Database
-from veilband.service.settings import LONGEST_KEY_LIFETIME
 from veilband.stats.planner import plan_for
 
 TODAY = datetime.now(UTC).date()
@@ -37,7 +36,7 @@ FORMAT_1 = Path(__file__).parent / "format-1.parquet"
 @pytest.fixture(autouse=True)
 def small_steps(monkeypatch):
     """Small parts, piles and deletes, so that small rounds cross their edges."""
-    monkeypatch.setattr(rounds, "_PART_ROWS", 128)
+    monkeypatch.setattr(rounds, "_CHUNK_ROWS", 128)
     monkeypatch.setattr(shuffle, "_PILE_ROWS", 256)
     monkeypatch.setattr(archive, "_ROWS_PER_DELETE", 100)
 
@@ -87,13 +86,14 @@ PRUNED = {0: ("archive", 900, "agrees"), 2: ("archive", 1, "agrees"), 10: ("data
 def test_r9_tallies_are_rebuilt_from_the_reports_alone(site):
     before = sorted(site.sql("collector", "SELECT * FROM tallies"))
     assert results(site) == {number: ("database", count, "agrees") for number, count in COUNTS.items()}
+    counts = next(row.counts for row in before if row.round == 0)
     for change in (
         "DELETE FROM tallies WHERE round = 0",
-        "UPDATE tallies SET counts = :one_off WHERE round = 0 AND question = 0",
+        "UPDATE tallies SET counts = :one_off WHERE round = 0 AND page = 0",
         "UPDATE tallies SET counts = substr(counts, 1, 11) WHERE round = 0",
-        "UPDATE tallies SET question = question + 9000 WHERE round = 0",
+        "UPDATE tallies SET page = page + 9000 WHERE round = 0",
     ):
-        site.sql("collector", change, one_off=bytes([before[0].counts[0] ^ 1]) + before[0].counts[1:])
+        site.sql("collector", change, one_off=bytes([counts[0] ^ 1]) + counts[1:])
         assert [one[2] for one in results(site, status=1).values()] == ["differs", "agrees", "agrees"]
         assert results(site, "--repair")[0] == ("database", 900, "repaired")
         assert sorted(site.sql("collector", "SELECT * FROM tallies")) == before
@@ -146,7 +146,7 @@ def test_an_export_alone_gives_every_study_s_estimates(site):
     command("prune", site)
     path = Path(command("export", site).stdout.strip())
     assert (path, path.stat().st_mode & 0o777) == (site.path / "reports.parquet", 0o600)
-    assert pq.read_schema(path).names == ["study", "round", "level", "question", "report"]
+    assert pq.read_schema(path).names == ["study", "round", "stratum", "level", "question", "report"]
     found = ReportFile(path).tallies()
     expected = {("test", number): vb.Tally.of(reports) for number, reports in site.sent.items()}
     assert found == expected | {("other ✓", 0): vb.Tally.of(theirs)}
@@ -189,24 +189,82 @@ def test_prune_moves_only_closed_rounds_and_keeps_their_tallies(site):
     assert sorted(site.sql("collector", "SELECT * FROM tallies")) == tallies
     assert results(site) == PRUNED
     assert_exports_all(site)
-    (late,) = stock(site.folders["collector"], PLAN, 0, noisy_reports(PLAN, 1))
-    assert late.problem.name == "round-closed"
     assert "No closed round" in command("prune", site).stderr
     site.sql("collector", "DELETE FROM tallies")
     assert results(site, "--repair")[0] == ("archive", 900, "repaired")
 
 
+def test_prune_under_a_wrong_clock_loses_no_report_and_counts_none_twice(site, monkeypatch):
+    """Both services and the command share the clock, as they do on one machine."""
+    site.start()
+    early, late = map(wire.join, site.invite(count=2))
+    analyst = wire.join(site.invite("analyst")[0])
+    assert early.report(10) == ["stored"]
+    site.clock.advance(30 * 86_400)
+    with monkeypatch.context() as wrong:
+        wrong.setattr(time, "time", site.clock)
+        command("prune", site)
+    site.clock.reset()
+    assert stored_rounds(site) == {}
+    assert [early.report(10), late.report(10), late.report(10)] == [["repeat"], ["stored"], ["repeat"]]
+    assert results(site)[10] == ("archive", 302, "agrees")
+    assert analyst.count() == 1203
+    assert len(pq.read_table(command("export", site).stdout.strip())) == 1203
+
+    # Only the lead's word ends the need for slots.
+    assert site.sql("collector", "SELECT count(*) FROM archived_slots") == [(1202,)]
+    site.close()
+    command("prune", site)
+    assert (stored_rounds(site), site.sql("collector", "SELECT * FROM archived_slots")) == ({}, [])
+    assert (results(site)[10], len(archive_files(site))) == (("archive", 302, "agrees"), 4)
+    assert (
+        stock(site.folders["collector"], PLAN, 10, noisy_reports(PLAN, 1))[0].problem.name == "round-closed"
+    )
+
+
 @sqlite_only
-def test_no_round_is_pruned_while_a_ticket_for_it_can_live(site):
-    always_open = plan_for(make_study(name="always open"))
-    stock(site.folders["collector"], always_open, 0, noisy_reports(always_open, 1))
-    with site.roster() as roster:
-        last_use = roster.registry.named("test").windows[0][1] + LONGEST_KEY_LIFETIME
-    last_day = datetime.fromtimestamp(last_use, UTC).date()
-    with Database(site.folders["collector"]) as database:
-        held = rounds.stored_rounds(database, site.path, stored_studies(database))
-        for day, numbers in ((last_day, []), (last_day + timedelta(1), [0]), (date.max, list(COUNTS))):
-            assert [one.number for one in held if archive.prunable(one, day)] == numbers
+def test_reports_that_come_during_a_prune_stay_and_count_once(site, monkeypatch):
+    slots, more, write_part = [b"s" * 16, b"t" * 16], list(noisy_reports(PLAN, 2)), archive._write_part
+
+    def interrupted(connection, one, *details):
+        if one.number == 0:
+            stock(site.folders["collector"], PLAN, 0, more, slots)
+        return write_part(connection, one, *details)
+
+    monkeypatch.setattr(archive, "_write_part", interrupted)
+    for left in ({0: 2, 10: 300}, {10: 300}):
+        command("prune", site)
+        assert (stored_rounds(site), results(site)[0]) == (left, ("archive", 902, "agrees"))
+    site.sent[0] = [*site.sent[0], *more]
+    assert_exports_all(site)
+
+
+def test_strata_go_through_the_archive_the_export_and_a_repair(site):
+    groups = [{"name": "arm", "categories": ["a", "b", "c"]}]
+    plan = plan_for(make_study(name="arms", rounds=ROUNDS, groups=groups))
+    reports, strata = list(noisy_reports(plan, 300)), [0, 2] * 147 + [1] * 6
+    stock(site.folders["collector"], plan, 0, reports, strata=strata)
+    before = sorted(site.sql("collector", "SELECT * FROM tallies"))
+    command("prune", site, "--study", "arms")
+    for damage, repaired in (("stratum = 2", 0), ("stratum = -1 AND round = 0", None), ("round = -1", None)):
+        site.sql("collector", f"DELETE FROM tallies WHERE study > 1 AND {damage}")
+        assert results(site, "--study", "arms", status=1)[repaired][2] == "differs"
+        assert results(site, "--study", "arms", "--repair")[repaired][1:] == (300, "repaired")
+        assert sorted(site.sql("collector", "SELECT * FROM tallies")) == before
+    path = command("export", site, "--study", "arms").stdout.strip()
+    table = pq.read_table(path).to_pydict()
+    assert sorted(zip(table["stratum"], table["report"], strict=True)) == sorted(
+        zip(strata, reports, strict=True)
+    )
+    assert [ReportFile(path).tallies()["arms", 0].among([at]).reports for at in range(3)] == [147, 6, 147]
+
+
+@sqlite_only
+def test_a_damaged_record_of_the_waiting_reports_is_repaired(site):
+    site.sql("collector", "UPDATE waiting SET reports = substr(reports, 2)")
+    assert results(site, status=1)[2] == ("database", 1, "differs")
+    assert results(site, "--repair")[2][2] == "repaired"
+    assert results(site)[2] == ("database", 1, "agrees")
 
 
 @sqlite_only
@@ -260,7 +318,7 @@ def test_a_lost_or_changed_archive_is_named(site):
     Path("moved", second.name).replace(Path("moved", first.name))
     done = command("recount", site, "--archive", "moved", "--repair", status=1)
     assert f"{first.name} has changed" in done.stderr
-    assert site.sql("collector", "SELECT count(DISTINCT round) FROM tallies") == [(3,)]
+    assert site.sql("collector", "SELECT count(*) FROM tallies WHERE round = 0")[0][0] > 0
     with pytest.raises(VeilbandError, match="has changed"):
         command("export", site, "--archive", "moved")
 
@@ -282,12 +340,17 @@ def test_wrong_arguments_are_explained(site):
 def test_recount_on_a_dask_cluster_equals_the_local_one(site):
     from distributed import LocalCluster
 
+    groups = [{"name": "arm", "categories": ["a", "b"]}]
+    arms = plan_for(make_study(name="arms", rounds=ROUNDS, groups=groups))
+    for number in (1, 9):
+        stock(site.folders["collector"], arms, number, noisy_reports(arms, 50), strata=[0, 1] * 25)
     command("prune", site)
     local = results(site)
+    assert local == PRUNED | {1: ("archive", 50, "agrees"), 9: ("database", 50, "agrees")}
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # its bare HTTP port, too
     with LocalCluster(**options) as cluster:
-        assert results(site, "--dask", cluster.scheduler_address) == local == PRUNED
+        assert results(site, "--dask", cluster.scheduler_address) == local
         site.sql("collector", "DELETE FROM tallies")
         results(site, "--dask", cluster.scheduler_address, "--repair")
         with cluster.get_client() as client:
@@ -301,8 +364,8 @@ def test_a_file_of_format_1_is_read_and_a_newer_or_damaged_one_is_refused(tmp_pa
     tallies = ReportFile(FORMAT_1).tallies()
     assert {key: tally.counts[0].tolist() for key, tally in tallies.items()} == {("test", 0): [1, 0, 2, 3]}
     table, path = pq.read_table(FORMAT_1), tmp_path / "other.parquet"
-    pq.write_table(table.replace_schema_metadata(table.schema.metadata | {b"veilband.version": b"2"}), path)
-    with pytest.raises(VeilbandError, match="format version 2"):
+    pq.write_table(table.replace_schema_metadata(table.schema.metadata | {b"veilband.version": b"3"}), path)
+    with pytest.raises(VeilbandError, match="format version 3"):
         ReportFile(path)
     pq.write_table(table.replace_schema_metadata(), path)
     for content in (path.read_bytes(), FORMAT_1.read_bytes()[:-20], b""):

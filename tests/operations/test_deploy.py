@@ -85,7 +85,7 @@ def test_both_services_behind_nginx_with_a_private_ca(tmp_path):
         device = vb.Device.join(invitation, weight=1, home=tmp_path / "device", ca_file=ca_file)
         assert device.report({"a0": 1, "a1": 0}) == vb.Outcome.SENT
         analyst = vb.Analyst.join(services.invite("analyst")[0], home=tmp_path / "analyst", ca_file=ca_file)
-        assert analyst.query().rows()[0]["reports"] == 1
+        assert analyst.query().reports == 1
 
         get = partial(fetch, context=ssl.create_default_context(cafile=ca_file))
 

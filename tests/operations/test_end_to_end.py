@@ -94,6 +94,7 @@ def test_r8_the_projection_estimate_is_the_textbook_formula_on_the_stored_report
         device = vb.Device.join(invitation, weight=(0.5, 0.75, 1)[at % 3], home=tmp_path / str(at))
         assert device.report({"a0": chance.integers(5), "a1": chance.integers(130)}) == vb.Outcome.SENT
     (invitation,) = services.invite("analyst", study=study.name)
+    services.close(study.name)
     rows = vb.Analyst.join(invitation, home=tmp_path / "analyst").query().rows()
 
     reports = stored(services, plan).values()
@@ -109,6 +110,7 @@ def test_r9_an_export_alone_gives_the_estimates_that_a_query_gives(services, tmp
     for at, invitation in enumerate(services.invite("device", 30, study.name)):
         assert wire.join(invitation, at % 5).report(codes=[at % 4, at % 3]) == ["stored"]
     (invitation,) = services.invite("analyst", study=study.name)
+    services.close(study.name)
     answered = vb.Analyst.join(invitation, home=tmp_path / "analyst").query()
 
     recount = run("collector", "recount", services.path, "--study", study.name, "--format", "json")
@@ -116,4 +118,4 @@ def test_r9_an_export_alone_gives_the_estimates_that_a_query_gives(services, tmp
     run("collector", "export", services.path / "collector", cwd=tmp_path)
     tally = ReportFile(tmp_path / "reports.parquet").tallies()[study.name, 0]
     rebuilt = vb.estimate(tally.plan.study, tally).rows()
-    assert [row | {"period": "all", "reports": 30} for row in rebuilt] == answered.rows()
+    assert [row | {"period": "all", "reports": 30, "waiting": 0} for row in rebuilt] == answered.rows()

@@ -12,12 +12,10 @@ import pytest
 
 from tests.deployment import DATABASES, deployed
 from tests.helpers import make_study, unavailable
+from tests.operations.stock import kept_tally
 from tests.services.wire import eventually, fetch, join, together, upload
-from veilband.collector.store import close_round, read_tally
-from veilband.collector.studies import stored_studies
 from veilband.privacy.reports import decode
 from veilband.protocol import problems
-from veilband.service.database import Database
 from veilband.stats.tally import Tally
 
 ROUNDS = {"every": "day", "start": date(2027, 3, 1), "end": date(2027, 3, 12), "per_device": 3}
@@ -105,19 +103,16 @@ def test_workers_that_share_a_database(tmp_path, database):
         assert (outcomes.count("stored"), outcomes.count("repeat")) == (60, 480)
 
         reports = [row.report for row in services.sql("collector", "SELECT report FROM reports")]
-        with Database(services.folders["collector"]) as opened:
-            (study,) = stored_studies(opened)
-            with opened.reading() as connection:
-                assert read_tally(connection, study, range(12))[0] == Tally.of(decode(study.plan, reports))
-            close_round(opened, study, 0)
-        late = join(services.invite()[0])
-        assert upload(services.collector_url, late.envelope(0), late.envelope(1)) == [
-            "round-closed",
-            "stored",
-        ]
+        assert kept_tally(services.folders["collector"]) == Tally.of(decode(devices[0].plan, reports))
+
+        # Whichever workers take them, a round's reports leave in batches, and fewer than one batch waits.
+        crowd = together(lambda text: join(text).envelope(11), services.invite(count=70))
+        assert together(lambda one: upload(services.collector_url, one), crowd) == [["stored"]] * 70
+        (last,) = join(services.invite("analyst")[0]).query(start=date(2027, 3, 12)).periods
+        assert last.waiting < 20 and last.estimates.reports + last.waiting >= 70
 
         def counted():
             page = fetch(services.collector_url, "/metrics")[2].decode()
             return re.findall(r'envelopes_total\{outcome="stored"\} (\S+)', page)
 
-        eventually(lambda: counted() == ["61.0"])
+        eventually(lambda: counted() == ["130.0"])

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from tests.helpers import make_study
-from tests.services.wire import post, sealed
+from tests.services.wire import post, sealed, upload
 from veilband.errors import DataError
 from veilband.protocol import messages
 from veilband.protocol.queries import Query, select
@@ -24,6 +24,7 @@ def test_date_ranges_and_groupings(services, new_cohort):
     for device, rounds in zip(cohort.devices(3), [(0, 7, 8), (0, 6, 15), (8,)], strict=True):
         assert [device.report(number) for number in rounds] == [["stored"]] * len(rounds)
     analyst = cohort.analyst()
+    services.close(cohort.name)
 
     def periods(**keys):
         return [(one.label, one.last_day, one.estimates.reports) for one in analyst.query(**keys).periods]
@@ -47,19 +48,20 @@ def test_pooling_rounds_of_repeat_reporters_widens_the_intervals(services, new_c
         cohort = new_cohort((2,), epsilon=20, rounds=SPRING | {"per_device": per_device})
         for at, device in enumerate(cohort.devices(60)):
             device.report(at % 3, [at % 2])
+        services.close(cohort.name)
         share = cohort.analyst().query().periods[0].estimates.attributes[0].shares[0]
         widths.append(share.high - share.low)
     assert widths[1] / widths[0] == pytest.approx(3**0.5, rel=0.15)
 
 
 def test_a_query_reads_only_tallies(services, cohort):
-    device, analyst = cohort.device(), cohort.analyst()
-    device.report()
+    analyst = cohort.analyst()
+    upload(services.collector_url, *(device.envelope() for device in cohort.devices(20)))
     before = analyst.query()
     own = "study = (SELECT id FROM studies WHERE pin = :pin)"
     services.sql("collector", f"DELETE FROM reports WHERE {own}", pin=messages.pin_of(cohort.plan.to_json()))
     assert analyst.query() == before
-    assert before.periods[0].estimates.reports == 1
+    assert before.periods[0].estimates.reports == 20
 
 
 def test_bad_queries(services, cohort):
@@ -68,6 +70,7 @@ def test_bad_queries(services, cohort):
     for confidence in (0, 1, 95):
         assert analyst.query(confidence=confidence).name == "bad-query"
     cohort.device().report()
+    services.close(cohort.name)
     for extreme in (5e-324, 1 - 2**-53):
         assert analyst.query(confidence=extreme).confidence == extreme
     assert analyst.query(by="week").name == "bad-query"

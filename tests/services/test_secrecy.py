@@ -51,10 +51,17 @@ def test_the_collector_holds_no_identity_the_authority_no_report_and_the_logs_ne
         assert all(json.loads(line)["service"] == party for line in services.log(party).splitlines())
 
 
-def test_a_report_is_stored_with_nothing_but_its_round_and_slot_in_the_order_of_slots(services, cohort):
+def test_a_report_is_stored_with_nothing_but_its_round_stratum_and_slot_in_the_order_of_slots(
+    services, cohort
+):
     upload(services.collector_url, *(device.envelope() for device in cohort.devices(12)))
     rows = services.sql("collector", "SELECT * FROM reports WHERE study = (SELECT max(id) FROM studies)")
-    assert rows[0]._fields == ("study", "round", "slot", "report")
+    assert rows[0]._fields == ("study", "round", "slot", "report", "stratum", "part")
+    assert {(row.stratum, row.part) for row in rows} == {(0, 0)}
+    ((joined,),) = services.sql(
+        "collector", "SELECT reports FROM waiting WHERE study = :id", id=rows[0].study
+    )
+    assert joined == b"".join(sorted(row.report for row in rows))
     assert len(rows) == 12 and rows == sorted(rows)
 
 

@@ -106,14 +106,16 @@ class Member:
 
     def query(self, **keys):
         ticket = self.ticket()
-        envelope = sealed(ticket, msgspec.json.encode(Query(**keys)), Direction.QUERY)
+        envelope = sealed(ticket, msgspec.json.encode(Query(version=2, **keys)), Direction.QUERY)
         reply = post(self.collector_url, messages.QUERIES, envelope, Envelope)
         if isinstance(reply, problems.Problem):
             return reply
         return msgspec.json.decode(unseal(reply, ticket.key, Direction.ANSWER), type=Answer)
 
     def count(self):
-        return self.query().periods[0].estimates.reports
+        """Of the stored reports, released or waiting."""
+        (period,) = self.query().periods
+        return period.estimates.reports + period.waiting
 
 
 def join(text, level=0, **keys):
@@ -128,7 +130,10 @@ def join(text, level=0, **keys):
 
 def stored(services):
     """All the reports and tallies in the collector's database."""
-    return [sorted(services.sql("collector", f"SELECT * FROM {table}")) for table in ("reports", "tallies")]
+    return [
+        sorted(services.sql("collector", f"SELECT * FROM {table}"))
+        for table in ("reports", "waiting", "tallies")
+    ]
 
 
 def eventually(condition, seconds=60):

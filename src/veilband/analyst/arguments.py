@@ -1,12 +1,13 @@
-"""From the arguments of `Analyst.query`, as people give them, to a checked query."""
+"""From the arguments of `Analyst.query`, as people give them, to a query."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
 from numbers import Real
 from typing import get_args
 
 from veilband.errors import DataError
-from veilband.protocol.queries import Grouping, Query, select
+from veilband.privacy.plan import PLAN_VERSION
+from veilband.protocol.queries import Grouping, Query
 from veilband.study import Study
 from veilband.study.attribute import match_key
 from veilband.study.rounds import as_date
@@ -16,7 +17,7 @@ Names = str | Iterable[str]
 Day = date | str | None
 
 
-def checked_query(
+def query_from(
     study: Study,
     attributes: Names | None,
     crosstabs: str | Iterable[Names] | None,
@@ -25,12 +26,18 @@ def checked_query(
     by: str,
     confidence: float,
     assume_independent: bool,
+    among: Mapping[str, object] | None,
+    figures: bool,
 ) -> Query:
     if not isinstance(confidence, Real):
         raise DataError(f"The confidence {quoted(confidence)} is not a number. Give one such as 0.95.")
     if assume_independent not in (True, False):
         raise DataError(f"assume_independent cannot be {quoted(assume_independent)}. Give True or False.")
-    query = Query(
+    if not isinstance(among, Mapping | None):
+        raise DataError(
+            'Give `among` as categories by the names of their groups, such as {"arm": "control"}.'
+        )
+    return Query(
         attributes=None if attributes is None else _names(study, attributes),
         crosstabs=None if crosstabs is None else _crosstabs(study, crosstabs),
         start=None if start is None else as_date(start, "start"),
@@ -38,9 +45,15 @@ def checked_query(
         by=_grouping(study, by),
         confidence=float(confidence),
         assume_independent=bool(assume_independent),
+        among={str(name): _categories(study, name, labels) for name, labels in (among or {}).items()},
+        tally=bool(figures),
+        version=PLAN_VERSION,
     )
-    select(query, study)
-    return query
+
+
+def _categories(study: Study, name: object, labels: object) -> tuple[str, ...]:
+    group = study.group(name)
+    return tuple(group.categories[code] for code in sorted(group.categories_named(labels)))
 
 
 def _each(given: object) -> list[object]:
@@ -73,7 +86,9 @@ def _crosstabs(study: Study, given: object) -> tuple[tuple[str, ...], ...]:
 
 def _grouping(study: Study, by: object) -> Grouping:
     groupings: dict[str, Grouping] = {name: name for name in get_args(Grouping)}
-    if study.rounds and study.rounds.every == "day":
+    if study.rounds and study.rounds.waves:
+        groupings["wave"] = "round"
+    elif study.rounds and study.rounds.every == "day":
         groupings["day"] = "round"
     if (key := match_key(str(by))) not in groupings:
         raise DataError(f"This study cannot be grouped by {quoted(by)}. {suggestion(by, list(groupings))}")

@@ -41,7 +41,7 @@ def compare(
         by,
         confidence,
         assume_independent,
-        **({"among": among} if among else {}),
+        among,
     )
     return Comparison(
         one_wave(result, wave) if waves and not over_time else result, measure, between, reference

@@ -107,7 +107,7 @@ def query(
         by,
         confidence,
         assume_independent,
-        **({"among": among} if among else {}),
+        among=among,
     )
     show_result(result, output_format, html_file)
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from veilband.cli.output import PATH, example, format_option, note, progress, show
-from veilband.errors import needs_extra
+from veilband.errors import VeilbandError, needs_extra
+from veilband.text import quoted
 
 if TYPE_CHECKING:
     from veilband.collector.recount import Advance
@@ -67,12 +68,15 @@ def recount(
                 if repairing and checks[at].result == "differs":
                     with _counting("Repairing", [one]) as advance:
                         checks[at] = counting.repair(one, counter, advance)
-    results, total = {one.result for one in checks}, sum(one.reports for one in checks)
+        total = sum(one.reports for one in checks)
+        if all(one.result in ("agrees", "repaired") for one in checks):
+            checks += counting.check_sums(rounds, repairing)
+    results = {one.result for one in checks}
     agree = results <= {"agrees", "repaired"}
     document = {"agree": agree, "reports": total, "rounds": checks}
     columns = ["study", "round", "source", "reports", "tallied", "result"]
     show(output_format, document, [vars(one) for one in checks], columns)
-    for one, check in zip(rounds, checks, strict=True):
+    for one, check in zip(rounds, checks, strict=False):
         if check.damage:
             note(f"In {one}: {check.damage}")
     if "differs" in results:
@@ -118,17 +122,15 @@ def export(folder: Path, output: Path, study: str | None, archive: Path | None) 
 def prune(folder: Path, study: str | None, archive: Path | None, dry_run: bool, output_format: str) -> None:
     """Move the reports of closed rounds to the archive.
 
-    A round is closed from the third day after its last grace day. Its reports are written to a Parquet
-    file, read back, checked against the tally, and only then deleted. Queries answer as before. If this is
-    interrupted, run it again.
+    A round's reports are written to a Parquet file, read back, checked against the tally, and only then
+    deleted. Queries answer as before, and a report that still comes counts once. If this is interrupted,
+    run it again.
     """
-    from datetime import UTC, datetime
-
     rows: list[dict[str, object]] = []
     with _opened(folder, archive, study) as (_, rounds):
         from veilband.collector import archive as archiving
 
-        rounds = [one for one in rounds if archiving.prunable(one, datetime.now(UTC).date())]
+        rounds = list(filter(archiving.prunable, _closed(folder, rounds)))
         with _counting("Pruning", rounds) as advance:
             for one in rounds:
                 file = None if dry_run else str(archiving.prune(one, advance))
@@ -139,6 +141,29 @@ def prune(folder: Path, study: str | None, archive: Path | None, dry_run: bool, 
         note("No closed round has reports in the database.")
     elif not dry_run:
         note(f"Back up {rounds[0].archive}: it now holds the only copy of these reports.")
+
+
+def _closed(folder: Path, rounds: list[StoredRound]) -> list[StoredRound]:
+    import time
+
+    from veilband.collector.authority_client import standing_of
+    from veilband.collector.closing import count_closed
+    from veilband.collector.studies import close_study
+    from veilband.protocol.joining import as_amended
+    from veilband.protocol.messages import StudyStanding
+    from veilband.service.settings import LONGEST_KEY_LIFETIME, Folder
+
+    closed = {}
+    for study, database in {one.study: one.database for one in rounds}.items():
+        try:
+            standing = standing_of(Folder.open(folder, "collector"), study.pin)
+        except VeilbandError:
+            note(f"The authority gave no word on {quoted(study.plan.study.name)}. Going by its first dates.")
+            standing = StudyStanding(now=time.time(), key_lifetime=LONGEST_KEY_LIFETIME)
+        if standing.closed:
+            close_study(database, study)
+        closed[study] = count_closed(as_amended(study.plan_json, standing.amended), standing, time.time())
+    return [one for one in rounds if one.number < closed[one.study]]
 
 
 @contextmanager

@@ -1,44 +1,127 @@
 """Answering a query from the tallies. No report is read, so the time does not grow with their number."""
 
-from functools import cache, partial
+from dataclasses import replace
 
-from veilband.collector.store import read_tally
-from veilband.collector.studies import StoredStudy
+import msgspec
+import sqlalchemy as sa
+
+from veilband.collector import tallies
+from veilband.collector.closing import count_closed
+from veilband.collector.release import count_waiting, release_closed
+from veilband.collector.studies import StoredStudy, close_study
 from veilband.errors import DataError
+from veilband.privacy.plan import Plan
+from veilband.protocol.joining import as_amended
+from veilband.protocol.messages import StudyStanding
 from veilband.protocol.problems import BAD_QUERY, Refused
-from veilband.protocol.queries import Query, select
+from veilband.protocol.queries import Query, Selection, select
 from veilband.service.database import Database
+from veilband.stats.answers import Asked, answer_of, period_of, questions_needed
 from veilband.stats.estimates import Answer, Period
-from veilband.stats.estimator import estimate_tally
 from veilband.stats.tally import Tally
+from veilband.study import Study
+
+MOST_SENT = 1_000_000
+"""Counts in the tallies that travel in one answer."""
+MOST_APART = 1_000_000
+"""Counts in the periods' tallies. Past this, they are read with their strata pooled."""
+MOST_READ = 2_000_000_000
+"""Counts in the stored tallies that one query adds up."""
+
+# What a stored row costs to read, and a question to send, beside their counts and in the same unit.
+_ROW_COST = 1000
+_QUESTION_COST = 4
 
 
-def answer_query(database: Database, stored: StoredStudy, query: Query) -> Answer:
-    study = stored.plan.study
+def answer_query(
+    database: Database, stored: StoredStudy, query: Query, standing: StudyStanding, now: float
+) -> Answer:
+    study = as_amended(stored.plan_json, standing.amended)
     try:
         selection = select(query, study)
     except DataError as error:
         raise Refused(BAD_QUERY.saying(str(error))) from None
-    estimate = partial(
-        estimate_tally,
+    if standing.closed:
+        close_study(database, stored)
+    release_closed(database, stored, count_closed(study, standing, now))
+    strata, counts = len(selection.strata), sum(stored.pages.sizes.values())
+    by_stratum = strata == 1 or len(selection.periods) * strata * counts <= MOST_APART
+    asked = _asked(stored.plan, query, selection, by_stratum)
+    with database.reading() as connection:
+        periods = _periods(connection, stored, study, selection, asked, by_stratum)
+    if query.version == 1:
+        # An analyst of the first release can read neither amended wording nor a distribution without shares.
+        study, periods = replace(stored.plan.study, rounds=study.rounds), list(map(_described_only, periods))
+    return answer_of(stored.plan, asked, periods, study)
+
+
+def _asked(plan: Plan, query: Query, selection: Selection, by_stratum: bool) -> Asked:
+    """With as much of the tally as an answer has room for."""
+    asked = Asked(
         confidence=query.confidence,
         assume_independent=query.assume_independent,
         attributes=selection.attributes,
         crosstabs=selection.crosstabs,
+        among=selection.among,
+        by_period=query.by != "all",
+        tally="none",
     )
-    without_reports = cache(partial(estimate, Tally(stored.plan)))
+    if not (query.tally and (needed := questions_needed(plan, asked))):
+        return asked
+    counts = sum(plan.randomiser(number).cells for number in needed) + _QUESTION_COST * len(plan.questions)
+    sent = counts * len(selection.periods)
+    if by_stratum and sent * len(selection.strata) <= MOST_SENT:
+        return replace(asked, tally="by-stratum")
+    return replace(asked, tally="pooled") if sent <= MOST_SENT else asked
+
+
+def _periods(
+    connection: sa.Connection,
+    stored: StoredStudy,
+    study: Study,
+    selection: Selection,
+    asked: Asked,
+    by_stratum: bool,
+) -> list[Period]:
+    calendar = study.rounds
+    strata = selection.strata if by_stratum or selection.among else None
+    everything = selection.periods == (range(study.round_count),)
+    span = range(selection.periods[0].start, selection.periods[-1].stop)
+    _check_reading(connection, stored, tallies.Scope(None if everything else span, strata))
+    tallied = tallies.tallied_rounds(connection, stored, None)
+    waiting = count_waiting(connection, stored, selection.strata if selection.among else None)
     periods = []
-    with database.reading() as connection:
-        for rounds in selection.periods:
-            tally, rounds_pooled = read_tally(connection, stored, rounds)
-            estimates = estimate(tally, rounds_pooled=rounds_pooled) if rounds_pooled else without_reports()
-            first = study.rounds.first_day(rounds[0]).isoformat() if study.rounds else None
-            last = study.rounds.last_day(rounds[-1]).isoformat() if study.rounds else None
-            label = first if first and query.by != "all" else "all"
-            periods.append(Period(label=label, first_day=first, last_day=last, estimates=estimates))
-    return Answer(
-        study=study.to_document(),
-        confidence=query.confidence,
-        assume_independent=query.assume_independent,
-        periods=tuple(periods),
-    )
+    for rounds in selection.periods:
+        pooled = [number for number in rounds if number in tallied]
+        scope = tallies.Scope(None if everything else rounds, strata)
+        periods.append(
+            period_of(
+                tallies.read(connection, stored, scope, by_stratum) if pooled else Tally(stored.plan),
+                asked,
+                label=calendar.label(rounds[0]) if calendar and asked.by_period else "all",
+                first_day=calendar.first_day(rounds[0]).isoformat() if calendar else None,
+                last_day=calendar.last_day(rounds[-1]).isoformat() if calendar else None,
+                rounds=pooled,
+                waiting=sum(waiting.get(number, 0) for number in rounds),
+            )
+        )
+    return periods
+
+
+def _check_reading(connection: sa.Connection, stored: StoredStudy, scope: tallies.Scope) -> None:
+    pages = stored.pages.sizes
+    if (
+        tallies.count_rows(connection, stored, scope) * (sum(pages.values()) / len(pages) + _ROW_COST)
+        > MOST_READ
+    ):
+        advice = "Ask for a shorter range of dates, or for all rounds as one period."
+        raise Refused(BAD_QUERY.saying(f"The answer would add up too many tallies. {advice}"))
+
+
+def _described_only(period: Period) -> Period:
+    found = period.estimates
+    kept = {
+        part: tuple(each for each in getattr(found, part) if each.shares)
+        for part in ("attributes", "crosstabs")
+    }
+    return msgspec.structs.replace(period, estimates=msgspec.structs.replace(found, **kept))

@@ -1,35 +1,38 @@
-"""Taking noisy reports out of the database: copies for others, and the archive of closed rounds."""
+"""Taking noisy reports out of the database: copies for others, and the archive of closed rounds.
 
-import time
-from collections.abc import Iterator
-from datetime import date, timedelta
+Which rounds have closed rests on clocks, so pruning does nothing that a wrong clock could make one regret:
+the round still takes reports, and its slots stay until the study's lead closes the study.
+"""
+
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
 
 from veilband.collector.recount import Advance
+from veilband.collector.release import tally_of
 from veilband.collector.report_files import Block, ReportFile, write_blocks
-from veilband.collector.rounds import StoredRound, kept_tally, sha256_of, stored_reports
-from veilband.collector.schema import archives, reports
+from veilband.collector.rounds import StoredRound, sha256_of
+from veilband.collector.schema import archived_slots, archives, reports, studies
 from veilband.collector.shuffle import shuffled
-from veilband.collector.store import close_round
+from veilband.collector.statements import short_write
+from veilband.collector.studies import lock_studies
 from veilband.errors import ReportError, VeilbandError
 from veilband.files import SCRATCH_SUFFIX, publish, scratch_beside, sync_folder
 from veilband.privacy.entropy import Bytes
 from veilband.privacy.plan import Plan
 from veilband.privacy.reports import sift
-from veilband.service.database import Database
+from veilband.stats.tally import Tally
 
-# A round's closing day ends half a day late in the last time zone, and a ticket can live a day beyond that.
-_SETTLING = timedelta(days=3)
-_ROWS_PER_DELETE = 20_000
+_ROWS_PER_DELETE = 10_000
 
 
 def export(plans: list[Plan], rounds: list[StoredRound], path: Path, advance: Advance) -> int:
     """Write these rounds' reports, archived or not, to one file. Says how many."""
-    if path.suffix.lower() != ".parquet" or path.resolve().parent in {
-        one.archive.resolve() for one in rounds
-    }:
+    reserved = {one.archive.resolve() for one in rounds}
+    if path.suffix.lower() != ".parquet" or path.resolve().parent in reserved:
         raise VeilbandError(f"Cannot export to {path}. Name a .parquet file outside the archive's folder.")
     if not path.parent.is_dir():
         raise VeilbandError(f"There is no folder {path.parent}. Make it, or export to another.")
@@ -37,12 +40,8 @@ def export(plans: list[Plan], rounds: list[StoredRound], path: Path, advance: Ad
     def blocks() -> Iterator[Block]:
         for one in rounds:
             with one.database.reading() as connection:
-                if file := one.archived(connection):
-                    for block in file:
-                        advance(len(block.encoded))
-                        yield block
-                else:
-                    yield from _stored_blocks(connection, one, path.parent, advance)
+                files = one.files(connection)
+                yield from _blocks(connection, one, files, reports.c.part >= len(files), path.parent, advance)
 
     with scratch_beside(path) as scratch:
         count = write_blocks(scratch, plans, blocks())
@@ -50,70 +49,103 @@ def export(plans: list[Plan], rounds: list[StoredRound], path: Path, advance: Ad
     return count
 
 
-def prunable(one: StoredRound, today: date) -> bool:
-    """Whether no ticket can reach the round any more, and its reports are still in the database."""
-    calendar = one.study.plan.study.rounds
+def prunable(one: StoredRound) -> bool:
+    """Whether the database has reports of the round, or slots that it no longer needs."""
+    closed = sa.exists().where(studies.c.id == one.study.id, studies.c.closed)
+    spare = sa.exists().where(one.rows_in(archived_slots)) & closed
     with one.database.reading() as connection:
-        stored = connection.scalar(sa.select(sa.exists().where(one.rows_in(reports))))
-    return bool(stored and calendar and calendar.closing_day(one.number) + _SETTLING <= today)
+        return bool(connection.scalar(sa.select(sa.exists().where(one.rows_in(reports)) | spare)))
 
 
 def prune(one: StoredRound, advance: Advance) -> Path:
     """Move a round's reports to the archive. After a crash at any step, another call finishes the work."""
-    close_round(one.database, one.study, one.number)
     with one.database.reading() as connection:
-        recorded = one.archived(connection)
-        path = recorded.path if recorded else _write_archive(connection, one, advance)
-    sha256 = sha256_of(path)
-    with one.database.writing() as connection:
-        unset = one.rows_in(archives) & archives.c.file.is_(None)
-        connection.execute(archives.update().where(unset).values(file=path.name, sha256=sha256))
-    # Nothing is deleted but on the word of the very file that the database names.
+        begun = connection.execute(sa.select(archives.c.file).where(one.rows_in(archives))).scalars().all()
+    # A part that an earlier call began comes first.
+    for _ in range(1 + begun.count(None)):
+        _add_part(one, advance)
+    # Nothing is deleted but on the word of the very files that the database names.
     with one.database.reading() as connection:
-        recorded = one.archived(connection)
-        if recorded is None or not _agrees(connection, one, recorded):
+        files = one.files(connection)
+        if not _agrees(connection, one, files):
             raise _disagreement(one)
-    _delete_reports(one.database, one)
-    return recorded.path
+    _delete(one, reports, reports.c.part < len(files))
+    _delete(one, archived_slots, sa.exists().where(studies.c.id == one.study.id, studies.c.closed))
+    return files[-1].path
 
 
-def _write_archive(connection: sa.Connection, one: StoredRound, advance: Advance) -> Path:
+def _add_part(one: StoredRound, advance: Advance) -> None:
+    with one.database.reading() as connection:
+        files = one.files(connection)
+        if not connection.scalar(
+            sa.select(sa.exists().where(one.rows_in(reports), reports.c.part >= len(files)))
+        ):
+            return
+    part = {"study": one.study.id, "round": one.number, "part": len(files)}
+    with one.database.writing() as connection:
+        # From here on, every replica gives new reports to the next part.
+        lock_studies(connection, [one.study])
+        connection.execute(insert(archives).values(part).on_conflict_do_nothing())
+    with one.database.reading() as connection:
+        path = _write_part(connection, one, files, advance)
+    record = archives.update().filter_by(**part, file=None).values(file=path.name, sha256=sha256_of(path))
+    with one.database.writing() as connection:
+        connection.execute(record)
+
+
+def _write_part(
+    connection: sa.Connection, one: StoredRound, files: list[ReportFile], advance: Advance
+) -> Path:
     folder, stem = one.archive, f"{one.study.pin.hex()[:16]}-round-{one.number:04}"
     folder.mkdir(mode=0o700, exist_ok=True)
     sync_folder(folder.parent)
     for leftover in folder.glob(f".{stem}.*{SCRATCH_SUFFIX}"):
         leftover.unlink(missing_ok=True)
     # A crash can leave a whole file unrecorded, and so can a restored database. No file is ever replaced.
-    for path in sorted(folder.glob(f"{stem}-*.parquet")):
-        if _agrees(connection, one, ReportFile(path)):
+    for path in sorted(set(folder.glob(f"{stem}-*.parquet")) - {file.path for file in files}):
+        if _agrees(connection, one, [*files, ReportFile(path)]):
             return path
     with scratch_beside(folder / stem) as scratch:
-        write_blocks(scratch, [one.study.plan], _stored_blocks(connection, one, folder, advance))
-        if not _agrees(connection, one, ReportFile(scratch)):
+        blocks = _blocks(connection, one, [], reports.c.part == len(files), folder, advance)
+        write_blocks(scratch, [one.study.plan], blocks)
+        if not _agrees(connection, one, [*files, ReportFile(scratch)]):
             raise _disagreement(one)
-        path = folder / f"{stem}-{sha256_of(scratch).hex()[:16]}.parquet"
+        path = folder / f"{stem}-{len(files)}-{sha256_of(scratch).hex()[:16]}.parquet"
         publish(scratch, path)
     return path
 
 
-def _stored_blocks(
-    connection: sa.Connection, one: StoredRound, scratch: Path, advance: Advance
+def _blocks(
+    connection: sa.Connection,
+    one: StoredRound,
+    files: Sequence[ReportFile],
+    stored: sa.ColumnElement[bool],
+    scratch: Path,
+    advance: Advance,
 ) -> Iterator[Block]:
+    """The reports of some files and some stored ones, shuffled together."""
     plan = one.study.plan
 
-    def parts() -> Iterator[Bytes]:
-        for part in stored_reports(connection, one):
-            fitting, _ = sift(plan, part)
-            if len(fitting) < len(part):
+    def rows() -> Iterator[Bytes]:
+        for file in files:
+            yield from (np.column_stack([block.encoded, block.strata]) for block in file)
+        for encoded, strata in one.chunks(connection, stored):
+            fitting, _ = sift(plan, encoded)
+            if len(fitting) < len(encoded):
                 raise ReportError(f"Some reports in {one} are damaged. Restore the database from a backup.")
-            advance(len(part))
-            yield fitting.encoded()
+            yield np.column_stack([fitting.encoded(), np.array(strata, np.uint8)])
 
-    return (Block(plan, one.number, pile) for pile in shuffled(parts(), plan.report_length, scratch))
+    for pile in shuffled(rows(), plan.report_length + 1, scratch):
+        advance(len(pile))
+        yield Block(plan, one.number, pile[:, :-1].copy(), pile[:, -1])
 
 
-def _agrees(connection: sa.Connection, one: StoredRound, file: ReportFile) -> bool:
-    return file.tallies() == {(one.study.plan.study.name, one.number): kept_tally(connection, one)}
+def _agrees(connection: sa.Connection, one: StoredRound, files: Sequence[ReportFile]) -> bool:
+    """Whether these files, as the first parts, and the reports that came later make up the round's tally."""
+    plan = one.study.plan
+    filed = (file.tallies().get((plan.study.name, one.number), Tally(plan)) for file in files)
+    later = (tally_of(plan, *chunk) for chunk in one.chunks(connection, reports.c.part >= len(files)))
+    return sum(filed, sum(later, Tally(plan))) == one.kept_tally(connection)
 
 
 def _disagreement(one: StoredRound) -> VeilbandError:
@@ -123,18 +155,19 @@ def _disagreement(one: StoredRound) -> VeilbandError:
     )
 
 
-def _delete_reports(database: Database, one: StoredRound) -> None:
-    """In short transactions, so that uploads to other rounds go on."""
+def _delete(one: StoredRound, table: sa.Table, where: sa.ColumnElement[bool]) -> None:
+    """Some of a round's rows, a stretch of slots at a time. In a running study, reports leave their slots."""
     done: bytes | None = b""
     while done is not None:
-        rest = one.rows_in(reports) & (reports.c.slot > done)
-        with database.writing() as connection:
-            started = time.monotonic()
-            slots = sa.select(reports.c.slot).where(rest).order_by(reports.c.slot)
-            done = connection.scalar(slots.offset(_ROWS_PER_DELETE).limit(1))
-            connection.execute(
-                reports.delete().where(rest if done is None else rest & (reports.c.slot <= done))
-            )
-        if database.embedded:
-            # SQLite's writers do not queue: they look for a gap.
-            time.sleep(time.monotonic() - started)
+        rest = one.rows_in(table) & where & (table.c.slot > done)
+        with short_write(one.database) as connection:
+            closed = lock_studies(connection, [one.study])
+            slots = sa.select(*table.primary_key).order_by(table.c.slot)
+            last = connection.execute(slots.where(rest).offset(_ROWS_PER_DELETE).limit(1)).first()
+            done = last.slot if last else None
+            stretch = rest if done is None else rest & (table.c.slot <= done)
+            if table is reports and not closed:
+                connection.execute(
+                    archived_slots.insert().from_select(list(archived_slots.c), slots.where(stretch))
+                )
+            connection.execute(table.delete().where(stretch))

@@ -1,5 +1,6 @@
 """The collector's calls to the authority. A key is used once it arrives, and is not kept."""
 
+import asyncio
 import logging
 import re
 from typing import Any
@@ -10,7 +11,7 @@ from yarl import URL
 
 from veilband.errors import VeilbandError
 from veilband.protocol import messages
-from veilband.protocol.messages import Denial, Grant
+from veilband.protocol.messages import Denial, Grant, StudyStanding
 from veilband.protocol.problems import AUTHORITY_DOWN, UNKNOWN_CREDENTIAL, Refused
 from veilband.service.logs import log
 from veilband.service.network import client_context
@@ -21,6 +22,7 @@ _IDLE_SECONDS = 15
 
 _KEYS = msgspec.json.Decoder(messages.Keys)
 _PLAN = msgspec.json.Decoder(messages.PlanReply)
+_STANDING = msgspec.json.Decoder(StudyStanding)
 
 
 class AuthorityClient:
@@ -28,7 +30,7 @@ class AuthorityClient:
         self._folder = folder
         self._headers = self._read_credential()
         base = folder.settings.authority_url
-        self._urls = {path: URL(base + path) for path in (messages.KEYS, messages.PLANS)}
+        self._urls = {path: URL(base + path) for path in (messages.KEYS, messages.PLANS, messages.STUDIES)}
         connector = aiohttp.TCPConnector(
             ssl=client_context(folder) if base.startswith("https") else True, keepalive_timeout=_IDLE_SECONDS
         )
@@ -50,6 +52,10 @@ class AuthorityClient:
         if messages.pin_of(reply.plan) != pin:
             raise _down("it sent a plan that does not match its pin")
         return reply.plan
+
+    async def standing(self, pin: bytes) -> StudyStanding:
+        standing: StudyStanding = await self._call(messages.STUDIES, messages.PlanRequest(pin), _STANDING)
+        return standing
 
     async def close(self) -> None:
         await self._session.close()
@@ -82,6 +88,19 @@ class AuthorityClient:
                 "The collector's credential is damaged. Get a new one with `veilband authority rotate`."
             )
         return {"Authorization": f"Bearer {credential}", "Content-Type": "application/json"}
+
+
+def standing_of(folder: Folder, pin: bytes) -> StudyStanding:
+    """For a command, which has no event loop of its own."""
+
+    async def ask() -> StudyStanding:
+        client = AuthorityClient(folder)
+        try:
+            return await client.standing(pin)
+        finally:
+            await client.close()
+
+    return asyncio.run(ask())
 
 
 def _down(cause: str) -> Refused:

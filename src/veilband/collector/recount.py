@@ -1,7 +1,7 @@
 """Rebuilding the tallies from the noisy reports alone. Tallies add, so this is one map and one sum."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -11,11 +11,13 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from veilband.collector import tallies
+from veilband.collector.release import retally, tally_of
 from veilband.collector.report_files import ReportFile
-from veilband.collector.rounds import StoredRound, kept_tally, stored_reports
-from veilband.collector.store import hold_off_uploads, replace_tally
+from veilband.collector.rounds import Chunk, StoredRound
+from veilband.collector.schema import reports
+from veilband.collector.studies import lock_studies
 from veilband.errors import ReportError, VeilbandError, needs_extra
-from veilband.privacy.reports import sift
 from veilband.protocol.invitation import read_plan
 from veilband.stats.tally import Counts, Tally
 from veilband.text import quoted
@@ -29,7 +31,8 @@ Advance = Callable[[int], None]
 @dataclass(frozen=True)
 class RoundCheck:
     study: str
-    round: int
+    round: int | None
+    """None for the sums over a study's rounds and strata."""
     source: Literal["database", "archive"]
     reports: int
     tallied: int | None
@@ -37,15 +40,15 @@ class RoundCheck:
     damage: str | None
 
 
-class _Part(NamedTuple):
+class _Piece(NamedTuple):
     """Some reports to count: themselves, or a file and the number of a block in it."""
 
     plan: bytes
-    reports: list[bytes] | tuple[Path, int]
+    reports: Chunk | tuple[Path, int]
 
 
 class _Counted(NamedTuple):
-    counts: dict[int, Counts]
+    strata: Mapping[int, Mapping[int, Counts]]
     misfits: int
 
 
@@ -59,13 +62,13 @@ class _Claim:
     damage: str | None = None
 
 
-_Jobs = Iterable[tuple[_Claim, _Part]]
+_Jobs = Iterable[tuple[_Claim, _Piece]]
 _Sums = Iterator[tuple[_Claim, _Counted]]
 Counter = Callable[[_Jobs], _Sums]
 
 
 def count_here(jobs: _Jobs) -> _Sums:
-    return ((claim, _count(part)) for claim, part in jobs)
+    return ((claim, _count(piece)) for claim, piece in jobs)
 
 
 def recount(rounds: list[StoredRound], counter: Counter, advance: Advance) -> list[RoundCheck]:
@@ -80,14 +83,29 @@ def recount(rounds: list[StoredRound], counter: Counter, advance: Advance) -> li
 
 
 def repair(one: StoredRound, counter: Counter, advance: Advance) -> RoundCheck:
-    """Replace a round's tally with the count of its reports. Uploads are told to retry meanwhile."""
+    """Replace a round's tally with the count of its reports. Uploads wait meanwhile, or retry."""
     with one.database.writing() as connection:
-        hold_off_uploads(connection)
+        lock_studies(connection, [one.study])
         ((check, tally),) = _checks(counter(_jobs(connection, one)), advance)
         if check.result != "differs":
             return check
-        replace_tally(connection, one.study, one.number, tally)
+        retally(connection, one.study, one.number, tally)
     return replace(check, result="repaired")
+
+
+def check_sums(rounds: list[StoredRound], repairing: bool) -> Iterator[RoundCheck]:
+    """For rounds whose own tallies are right, a check for each study whose sums of them are not."""
+    for study, own in groupby(rounds, lambda one: one.study):
+        its_rounds = list(own)
+        with (database := its_rounds[0].database).reading() as connection:
+            if tallies.sums_agree(connection, study):
+                continue
+        if repairing:
+            with database.writing() as connection:
+                lock_studies(connection, [study])
+                tallies.replace_sums(connection, study)
+        count, name = sum(one.tallied() for one in its_rounds), study.plan.study.name
+        yield RoundCheck(name, None, "database", count, None, "repaired" if repairing else "differs", None)
 
 
 @contextmanager
@@ -113,8 +131,8 @@ def dask_counter(address: str) -> Iterator[Counter]:
 
     def count_there(jobs: _Jobs) -> _Sums:
         pending: deque[tuple[_Claim, Any]] = deque()
-        for claim, part in jobs:
-            pending.append((claim, client.submit(_Task(part), pure=False)))
+        for claim, piece in jobs:
+            pending.append((claim, client.submit(_Task(piece), pure=False)))
             # Enough to keep every thread busy, and no more: memory stays bounded.
             if len(pending) > 2 * threads:
                 yield outcome(*pending.popleft())
@@ -131,36 +149,35 @@ def dask_counter(address: str) -> Iterator[Counter]:
 class _Task:
     """Dask neither looks inside this nor can log what it holds."""
 
-    part: _Part
+    piece: _Piece
 
     def __call__(self) -> _Counted:
-        return _count(self.part)
+        return _count(self.piece)
 
 
 def _jobs(connection: sa.Connection, one: StoredRound) -> _Jobs:
-    parts: Iterable[list[bytes] | tuple[Path, int]] = ()
-    tally = kept_tally(connection, one)
+    pieces: Iterable[Chunk | tuple[Path, int]] = ()
+    tally = one.kept_tally(connection)
     try:
-        file = one.archived(connection)
+        files = one.files(connection)
     except ReportError as error:
         claim = _Claim(one, tally, archived=True, damage=str(error))
     else:
-        claim = _Claim(one, tally, archived=file is not None)
-        parts = [(file.path, at) for at in range(file.blocks)] if file else stored_reports(connection, one)
-    plan = one.study.plan.to_json()
-    # The empty part gets a check also for a round that has no reports.
-    return ((claim, _Part(plan, reports)) for reports in chain([[]], parts))
+        claim = _Claim(one, tally, archived=bool(files))
+        blocks = [(file.path, at) for file in files for at in range(file.blocks)]
+        pieces = chain(blocks, one.chunks(connection, reports.c.part >= len(files)))
+    # With the empty piece, even a round that has no reports is checked.
+    return ((claim, _Piece(one.study.plan_json, piece)) for piece in chain([Chunk([], [])], pieces))
 
 
 _open_file = lru_cache(maxsize=1)(ReportFile)
 
 
-def _count(part: _Part) -> _Counted:
-    plan, found = read_plan(part.plan), part.reports
-    reports, fits = sift(
-        plan, found if isinstance(found, list) else _open_file(found[0]).block(found[1]).encoded
-    )
-    return _Counted(dict(Tally.of(reports).counts), len(fits) - len(reports))
+def _count(piece: _Piece) -> _Counted:
+    found = piece.reports
+    source = found if isinstance(found, Chunk) else _open_file(found[0]).block(found[1])
+    tally = tally_of(read_plan(piece.plan), source.encoded, source.strata)
+    return _Counted(tally.strata, len(source.encoded) - tally.reports)
 
 
 def _checks(sums: _Sums, advance: Advance) -> Iterator[tuple[RoundCheck, Tally]]:
@@ -168,7 +185,7 @@ def _checks(sums: _Sums, advance: Advance) -> Iterator[tuple[RoundCheck, Tally]]
         plan = claim.round.study.plan
         tally, misfits = Tally(plan), 0
         for _, counted in own:
-            more = Tally(plan, counted.counts)
+            more = Tally(plan, counted.strata)
             tally, misfits = tally + more, misfits + counted.misfits
             advance(more.reports)
         damage = claim.damage

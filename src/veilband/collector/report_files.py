@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +17,14 @@ from veilband.privacy.plan import Plan
 from veilband.privacy.reports import decode
 from veilband.stats.tally import Tally
 
-_VERSION = b"1"
+_VERSION = 2
 _VERSION_KEY = b"veilband.version"
 _PLAN_KEY = b"veilband.plan."
 _SCHEMA = pa.schema(
     [
         ("study", pa.dictionary(pa.int32(), pa.string())),
         ("round", pa.int32()),
+        ("stratum", pa.int32()),
         ("level", pa.int32()),
         ("question", pa.int32()),
         ("report", pa.binary()),
@@ -36,11 +38,12 @@ class Block(NamedTuple):
     plan: Plan
     round: int
     encoded: Bytes
+    strata: Bytes
 
 
 def write_blocks(path: Path, plans: Sequence[Plan], blocks: Iterable[Block]) -> int:
     """Write a file, and say how many reports it holds."""
-    metadata = {_VERSION_KEY: _VERSION} | {
+    metadata = {_VERSION_KEY: b"%d" % _VERSION} | {
         _PLAN_KEY + plan.study.name.encode(): plan.to_json() for plan in plans
     }
     schema, count = _SCHEMA.with_metadata(metadata), 0
@@ -63,6 +66,7 @@ def _columns(block: Block) -> list[pa.Array]:
     return [
         pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [block.plan.study.name]),
         pa.array(np.full(rows, block.round, np.int32)),
+        pa.array(block.strata.astype(np.int32)),
         pa.array(levels[questions]),
         pa.array(questions),
         reports.cast(pa.binary()),
@@ -78,8 +82,9 @@ class ReportFile:
         with self._opened() as file:
             self._footer = file.metadata
             metadata, self.blocks = file.schema_arrow.metadata or {}, file.num_row_groups
-            if (version := metadata[_VERSION_KEY]) != _VERSION:
-                raise VeilbandError(f"{path} has format version {int(version)}. Upgrade Veilband to read it.")
+            if (version := int(metadata[_VERSION_KEY])) > _VERSION:
+                raise VeilbandError(f"{path} has format version {version}. Upgrade Veilband to read it.")
+        self._columns = ["study", "round", "report"] + ["stratum"] * (version > 1)
         plans = [Plan.from_json(plan) for key, plan in metadata.items() if key.startswith(_PLAN_KEY)]
         self.plans = {plan.study.name: plan for plan in plans}
 
@@ -88,19 +93,21 @@ class ReportFile:
 
     def block(self, number: int) -> Block:
         with self._opened() as file:
-            table = file.read_row_group(number, ["study", "round", "report"], use_threads=False)
+            table = file.read_row_group(number, self._columns, use_threads=False)
             (name,), (round_number,) = (table[key].unique().to_pylist() for key in ("study", "round"))
             plan = self.plans[name]
             length = plan.report_length
             content = table["report"].combine_chunks().cast(pa.binary(length)).buffers()[1]
-            return Block(plan, round_number, np.ndarray((len(table), length), np.uint8, content))
+            strata = table["stratum"].cast(pa.uint8()) if "stratum" in self._columns else np.zeros(len(table))
+            encoded = np.ndarray((len(table), length), np.uint8, content)
+            return Block(plan, round_number, encoded, np.asarray(strata, np.uint8))
 
     def tallies(self) -> dict[tuple[str, int], Tally]:
-        """The tally of each study and round."""
+        """The tally of each study and round, with its strata."""
         found: dict[tuple[str, int], Tally] = {}
-        for plan, number, encoded in self:
-            key = (plan.study.name, number)
-            found[key] = found.get(key, Tally(plan)) + Tally.of(decode(plan, encoded))
+        for plan, number, encoded, strata in self:
+            key, reports = (plan.study.name, number), replace(decode(plan, encoded), strata=strata)
+            found[key] = found.get(key, Tally(plan)) + Tally.of(reports)
         return found
 
     @contextmanager

@@ -1,26 +1,35 @@
-"""What the collector holds of a round: its tally, and its reports in the database or in the archive."""
+"""What the collector holds of a round: its tally, and its reports in the database and in the archive."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import file_digest
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from veilband.collector import tallies
+from veilband.collector.release import waiting_tally
 from veilband.collector.report_files import ReportFile
-from veilband.collector.schema import archives, reports, tallies
-from veilband.collector.store import read_tally
+from veilband.collector.schema import archives, reports, waiting
 from veilband.collector.studies import StoredStudy
 from veilband.errors import ReportError
 from veilband.service.database import Database
 from veilband.stats.tally import Tally
 from veilband.text import quoted
 
-_PART_BYTES = 2**23
-_PART_ROWS = 2**17
+_CHUNK_BYTES = 2**23
+_CHUNK_ROWS = 2**17
 # Few enough rows that they are freed before the garbage collector looks at them, which halves the time.
 _FETCH_ROWS = 512
+
+
+class Chunk(NamedTuple):
+    """Reports as the database has them, and each one's stratum."""
+
+    encoded: list[bytes]
+    strata: list[int]
 
 
 @dataclass(frozen=True)
@@ -36,55 +45,53 @@ class StoredRound:
     def rows_in(self, table: sa.Table) -> sa.ColumnElement[bool]:
         return (table.c.study == self.study.id) & (table.c.round == self.number)
 
-    def archived(self, connection: sa.Connection) -> ReportFile | None:
-        """The round's archive, checked against its hash. If there is one, it holds all the reports."""
-        row = connection.execute(sa.select(archives).where(self.rows_in(archives))).first()
-        if row is None or row.file is None:
+    def files(self, connection: sa.Connection) -> list[ReportFile]:
+        """The parts of its archive, checked against their hashes. Each has all the reports of its part."""
+        recorded = sa.select(archives).where(self.rows_in(archives), archives.c.file.is_not(None))
+        found = []
+        for row in connection.execute(recorded.order_by(archives.c.part)).all():
+            if not (path := self.archive / row.file).is_file():
+                raise ReportError(f"{path} is missing. Restore it, or name its folder with --archive.")
+            if sha256_of(path) != row.sha256:
+                raise ReportError(f"{path} has changed since it was written. Restore it from a backup.")
+            found.append(ReportFile(path))
+        return found
+
+    def chunks(self, connection: sa.Connection, where: sa.ColumnElement[bool]) -> Iterator[Chunk]:
+        """Some of its reports in the database."""
+        most = min(_CHUNK_ROWS, _CHUNK_BYTES // self.study.plan.report_length)
+        chosen = sa.select(reports.c.report, reports.c.stratum).where(self.rows_in(reports), where)
+        with connection.execute(chosen.execution_options(yield_per=_FETCH_ROWS)) as found:
+            remaining = chain.from_iterable(chain.from_iterable(found.partitions()))
+            while cells := list(islice(remaining, 2 * most)):
+                yield Chunk(cells[::2], cells[1::2])
+
+    def kept_tally(self, connection: sa.Connection) -> Tally | None:
+        """Of its released and its waiting reports together. None if either is damaged."""
+        scope = tallies.Scope(range(self.number, self.number + 1), range(self.study.plan.study.strata))
+        try:
+            released = tallies.read(connection, self.study, scope, by_stratum=True)
+        except ReportError:
             return None
-        if not (path := self.archive / row.file).is_file():
-            raise ReportError(f"{path} is missing. Restore it, or name its folder with --archive.")
-        if sha256_of(path) != row.sha256:
-            raise ReportError(f"{path} has changed since it was written. Restore it from a backup.")
-        return ReportFile(path)
+        rest = waiting_tally(connection, self.study, self.number)
+        return None if rest is None else released + rest
 
     def tallied(self) -> int:
         with self.database.reading() as connection:
-            return tally.reports if (tally := kept_tally(connection, self)) else 0
+            return tally.reports if (tally := self.kept_tally(connection)) else 0
 
 
 def stored_rounds(database: Database, archive: Path, studies: list[StoredStudy]) -> list[StoredRound]:
     """Each round that has reports, a tally or an archive."""
-    tables = (reports, tallies, archives)
+    found = []
     with database.reading() as connection:
-        return [
-            StoredRound(database, archive, study, number)
-            for study in studies
-            for number in sorted({at for table in tables for at in _numbers(connection, table, study)})
-        ]
-
-
-def kept_tally(connection: sa.Connection, one: StoredRound) -> Tally | None:
-    """The tally that queries read. None if it does not even have its plan's shape."""
-    plan = one.study.plan
-    try:
-        tally, _ = read_tally(connection, one.study, range(one.number, one.number + 1))
-    except (ValueError, TypeError):
-        return None
-    whole = all(
-        0 <= question < len(plan.questions) and len(counts) == plan.randomiser(question).cells + 1
-        for question, counts in tally.counts.items()
-    )
-    return tally if whole else None
-
-
-def stored_reports(connection: sa.Connection, one: StoredRound) -> Iterator[list[bytes]]:
-    """The round's reports in the database, a part at a time."""
-    rows = min(_PART_ROWS, _PART_BYTES // one.study.plan.report_length)
-    chosen = sa.select(reports.c.report).where(one.rows_in(reports))
-    with connection.scalars(chosen.execution_options(yield_per=_FETCH_ROWS)) as found:
-        remaining = chain.from_iterable(found.partitions())
-        while part := list(islice(remaining, rows)):
-            yield part
+        for study in studies:
+            numbers = {
+                at for table in (reports, waiting, archives) for at in _numbers(connection, table, study)
+            }
+            numbers |= tallies.tallied_rounds(connection, study, range(study.plan.study.strata))
+            found += [StoredRound(database, archive, study, number) for number in sorted(numbers)]
+    return found
 
 
 def sha256_of(path: Path) -> bytes:

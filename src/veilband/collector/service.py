@@ -2,17 +2,16 @@
 
 import asyncio
 import secrets
-import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import msgspec
 import prometheus_client
 from msgspec.json import Decoder
+from starlette.responses import StreamingResponse
 
-from veilband.collector.answers import answer_query
 from veilband.collector.authority_client import AuthorityClient
+from veilband.collector.query_process import Job, QueryProcess, Reply
 from veilband.collector.store import REPEAT, Arrival, store
 from veilband.collector.studies import StoredStudy, store_study, stored_studies
 from veilband.protocol import messages, problems
@@ -28,7 +27,7 @@ from veilband.protocol.messages import (
 )
 from veilband.protocol.problems import Problem, Refused
 from veilband.protocol.queries import Query
-from veilband.protocol.sealing import Direction, seal, unseal
+from veilband.protocol.sealing import Direction, unseal
 from veilband.service.database import Database
 from veilband.service.grouping import Grouper
 from veilband.service.sessions import Session
@@ -41,7 +40,6 @@ MOST_WAITING_QUERIES = 16
 
 _ENVELOPES = prometheus_client.Counter("veilband_collector_envelopes", "Uploaded envelopes.", ["outcome"])
 _SAMPLE = 8
-_QUERY_TURN_SECONDS = 0.0002
 _QUERY = Decoder(Query)
 _DENIALS = {
     problem.name: problem
@@ -50,7 +48,8 @@ _DENIALS = {
 
 
 class Collector:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, clock: Callable[[], float]) -> None:
+        self._clock = clock
         self._database = Database(folder)
         self._studies = {study.pin: study for study in stored_studies(self._database)}
         self._learning = asyncio.Lock()
@@ -60,11 +59,8 @@ class Collector:
         self._single = Grouper(self._deliver, largest=MOST_KEYS, most_waiting=MOST_KEYS, gather=True)
         self._bulk = Grouper(self._deliver, largest=MOST_KEYS, most_waiting=16 * MOST_KEYS)
         self._doubtful = Grouper(self._deliver, largest=MOST_ENVELOPES, most_waiting=MOST_ENVELOPES)
-        self._queries: Grouper[tuple[StoredStudy, Query], bytes] = Grouper(
-            lambda queries: asyncio.to_thread(self._answer, queries),
-            largest=1,
-            most_waiting=MOST_WAITING_QUERIES,
-        )
+        self._answering = QueryProcess(folder)
+        self._queries = Grouper(self._answer, largest=1, most_waiting=MOST_WAITING_QUERIES)
         self.queues: Mapping[str, Grouper[Any, Any]] = {
             "keys": self._keys,
             "single": self._single,
@@ -107,7 +103,7 @@ class Collector:
                 outcomes[at] = Delivery("refused", refusal.problem)
                 continue
             study = self._studies.get(grant.pin) or await self._learn(grant.pin)
-            arrivals.append(Arrival(study, grant.round, grant.slot, report))
+            arrivals.append(Arrival(study, grant.round, grant.slot, report, grant.stratum))
             places.append(at)
         if arrivals:
             for at, outcome in zip(places, await self._writer.write(store, arrivals), strict=True):
@@ -116,23 +112,20 @@ class Collector:
             _ENVELOPES.labels(outcome.problem.name if outcome.problem else outcome.state).inc(count)
         return outcomes
 
-    async def _query(self, envelope: Envelope, credential: bytes) -> Envelope | Problem:
+    async def _query(self, envelope: Envelope, credential: bytes) -> StreamingResponse | Problem:
         grant: Any = (await self._keys.submit([envelope.ticket]))[0]
         if problem := _denied(grant, "query"):
             return problem
         query = decode(_QUERY, unseal(envelope, grant.key, Direction.QUERY))
         study = self._studies.get(grant.pin) or await self._learn(grant.pin)
-        (answer,) = await self._queries.submit([(study, query)])
-        return seal(envelope.ticket, grant.key, Direction.ANSWER, answer)
+        standing = await self._authority.standing(study.pin)
+        job = Job(study.pin, query, standing, self._clock(), envelope.ticket, grant.key)
+        (reply,) = await self._queries.submit([job])
+        headers = {"Content-Length": str(reply.length)}
+        return StreamingResponse(reply.pieces(), headers=headers, media_type="application/json")
 
-    def _answer(self, queries: list[tuple[StoredStudy, Query]]) -> list[bytes]:
-        # A query computes for long stretches. Short turns at the interpreter keep uploads moving meanwhile.
-        usual = sys.getswitchinterval()
-        sys.setswitchinterval(_QUERY_TURN_SECONDS)
-        try:
-            return [msgspec.json.encode(answer_query(self._database, *asked)) for asked in queries]
-        finally:
-            sys.setswitchinterval(usual)
+    async def _answer(self, jobs: list[Job]) -> list[Reply]:
+        return [await asyncio.to_thread(self._answering.answer, job) for job in jobs]
 
     async def _learn(self, pin: bytes) -> StoredStudy:
         """Take up a study that was added at the authority."""
@@ -150,6 +143,7 @@ class Collector:
         await self._writer.tidy()
 
     async def close(self) -> None:
+        self._answering.close()
         await self._authority.close()
         self._writer.close()
         self._database.close()

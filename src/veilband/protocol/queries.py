@@ -1,5 +1,6 @@
 """A query, and what it selects from a study. Both the analyst and the collector check it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from itertools import groupby
@@ -10,15 +11,23 @@ import msgspec
 from veilband.errors import DataError
 from veilband.study import Rounds, Study
 from veilband.study.study import AttributeSet
-from veilband.text import listed
+from veilband.text import listed, quoted
 
+# Over all the periods of one answer. They bound its memory, its time and its length, from the study alone.
 MOST_SHARES = 500_000
-"""Over all the periods of one answer."""
+MOST_DISTRIBUTIONS = 25_000
+MOST_BYTES = 80_000_000
+
+_SHARE_BYTES = 130
 
 Grouping = Literal["all", "round", "week", "month"]
 
 
-class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class TooLarge(DataError):
+    """The answer to a query would pass a limit."""
+
+
+class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """An empty list asks for none. Leaving one out asks for all, unless the other list names something."""
 
     attributes: tuple[str, ...] | None = None
@@ -30,6 +39,12 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """A round belongs to the week or month of its first day. Weeks begin on the study's first day."""
     confidence: float = 0.95
     assume_independent: bool = False
+    among: dict[str, str | tuple[str, ...]] = {}
+    """Only the participants who, in each of these public groups, have the category or one from the list."""
+    tally: bool = False
+    """Send the counts behind the estimates too, as far as they fit."""
+    version: int = 1
+    """The newest format of study and answer that the analyst reads."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,9 @@ class Selection:
     crosstabs: tuple[AttributeSet, ...]
     periods: tuple[range, ...]
     """The rounds that each period pools."""
+    among: tuple[tuple[str, str], ...]
+    """Pairs of group and category, as the study spells them."""
+    strata: list[int]
 
 
 def select(query: Query, study: Study) -> Selection:
@@ -49,16 +67,50 @@ def select(query: Query, study: Study) -> Selection:
         attributes = tuple(sorted({study.position(name) for name in query.attributes or ()}))
     if query.crosstabs is not None or query.attributes:
         named = {_crosstab(names, study) for names in query.crosstabs or ()}
-        crosstabs = tuple(group for group in study.crosstabs if group in named)
-    periods = _periods(query, study.rounds)
-    # With the shares within groups, a category has up to two shares and a cell up to five.
-    shares = 2 * sum(study.sizes[position] for position in attributes) + 5 * sum(map(study.cells, crosstabs))
-    if len(periods) > 1 and shares * len(periods) > MOST_SHARES:
-        raise DataError(
-            f"The answer would hold {shares * len(periods):,} shares, and the limit is {MOST_SHARES:,}. "
-            "Name fewer attributes, a shorter range of dates or longer periods."
-        )
-    return Selection(attributes, crosstabs, periods)
+        crosstabs = tuple(each for each in study.crosstabs if each in named)
+    among = _among(query.among, study)
+    pairs = tuple((name, category) for name, categories in among.items() for category in categories)
+    selection = Selection(
+        attributes, crosstabs, _periods(query, study.rounds), pairs, study.strata_among(among)
+    )
+    _check_size(selection, study)
+    return selection
+
+
+def _check_size(selection: Selection, study: Study) -> None:
+    label_bytes = [len(msgspec.json.encode(each.categories)) / each.size for each in study.attributes]
+    targets = [*((at,) for at in selection.attributes), *selection.crosstabs]
+    shares = length = 0.0
+    for target in targets:
+        # With the shares within rows and columns, a category has up to two shares and a cell up to five.
+        own = study.cells(target) * (2 if len(target) == 1 else 5)
+        shares += own
+        length += own * (_SHARE_BYTES + sum(label_bytes[at] for at in target))
+        # Each row or column also names its attributes.
+        names = sum(len(study.attributes[at].name.encode()) for at in target)
+        length += 4 * names * (1 + study.cells(target) // min(study.sizes[at] for at in target))
+    for amount, most, unit in (
+        (shares, MOST_SHARES, "shares"),
+        (len(targets), MOST_DISTRIBUTIONS, "distributions"),
+        (length, MOST_BYTES, "bytes"),
+    ):
+        if (total := round(amount * len(selection.periods))) > most:
+            shorter = ", a shorter range of dates or longer periods" * (len(selection.periods) > 1)
+            raise TooLarge(
+                f"The answer would hold {total:,} {unit}, and the limit is {most:,}. "
+                f"Name fewer attributes or cross-tabs{shorter}."
+            )
+
+
+def _among(given: Mapping[str, object], study: Study) -> dict[str, list[str]]:
+    named = {}
+    for name, labels in given.items():
+        if (group := study.group(name)) in named:
+            raise DataError(
+                f"The group {quoted(group.name)} is named twice. Give its categories as one list."
+            )
+        named[group] = [group.categories[code] for code in sorted(group.categories_named(labels))]
+    return {group.name: named[group] for group in study.groups if group in named}
 
 
 def _crosstab(names: tuple[str, ...], study: Study) -> AttributeSet:
@@ -76,6 +128,14 @@ def _periods(query: Query, rounds: Rounds | None) -> tuple[range, ...]:
         if query.start or query.end or query.by in ("week", "month"):
             raise DataError("The study has no rounds, so its reports have no dates. Ask without dates.")
         return (range(1),)
+    if rounds.waves:
+        if query.start or query.end or query.by in ("week", "month"):
+            raise DataError(
+                "The study's waves count from each participant's joining, so its reports have no dates. "
+                "Ask without dates, and group by round to see each wave."
+            )
+        waves = range(rounds.count)
+        return (waves,) if query.by == "all" else tuple(waves[at : at + 1] for at in waves)
     if query.start and query.end and query.start > query.end:
         raise DataError(f"The range starts on {query.start}, after its end on {query.end}. Swap the dates.")
     first = rounds.containing(max(query.start or date.min, rounds.start))

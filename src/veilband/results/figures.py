@@ -61,7 +61,7 @@ class Figures:
     def _strata(self, sample: Sample, strata: Collection[int]) -> Collection[int]:
         if POOLED not in sample.tally.strata:
             return strata
-        if not set(strata).issuperset(self._study.strata_among(dict(self._answer.among))):
+        if not set(strata).issuperset(self._study.strata_among(self._answer.categories_by_group)):
             raise DataError(
                 "This answer was too large to keep its groups apart. Ask for fewer attributes or periods."
             )

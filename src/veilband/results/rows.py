@@ -81,8 +81,7 @@ class ResultRows:
     @cached_property
     def among(self) -> dict[str, list[str]]:
         """The categories of public groups that the result is limited to."""
-        pairs = self.answer.among
-        return {name: [category for group, category in pairs if group == name] for name, _ in pairs}
+        return self.answer.categories_by_group
 
     @cached_property
     def implausible_budgets(self) -> list[str]:

@@ -106,3 +106,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     """The public groups that the answer is limited to, as pairs of group and category."""
     questions: tuple[Question, ...] = ()
     """The plan's, where a period has its tally."""
+
+    @property
+    def categories_by_group(self) -> dict[str, list[str]]:
+        return {name: [category for group, category in self.among if group == name] for name, _ in self.among}

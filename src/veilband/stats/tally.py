@@ -29,11 +29,6 @@ class Tally:
     strata: Mapping[int, Mapping[int, Counts]] = field(default_factory=dict)
     """For each stratum that has reports, the counts of each question that it answered."""
 
-    def __post_init__(self) -> None:
-        # The collector's tallies have no strata yet.
-        if any(isinstance(each, np.ndarray) for each in self.strata.values()):
-            object.__setattr__(self, "strata", {0: self.strata})
-
     @classmethod
     def of(cls, reports: Reports, stratum: int = 0) -> Tally:
         """Reports that do not know their own strata are counted in `stratum`."""

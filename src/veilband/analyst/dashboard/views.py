@@ -117,7 +117,7 @@ def _ask(
         form.text("start"),
         form.text("end"),
         by,
-        **({"among": form.among} if form.among else {}),
+        among=form.among,
     )
 
 
