@@ -8,7 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from tests.helpers import unavailable
+from tests.services.wire import eventually
 from veilband.deployment import free_url
 
 
@@ -27,15 +30,37 @@ class Cluster:
     def url(self, database):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
 
-    def create(self, database):
-        subprocess.run(
-            [program("psql"), "-qXc", f"CREATE DATABASE {database}", self.url("postgres")], check=True
-        )
+    def create(self, database, options=""):
+        self.sql(f"CREATE DATABASE {database} {options}")
         return self.url(database)
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
         self.run("pg_ctl", "start", "--wait", "--log", "log", "--options", options)
+
+    def sql(self, statement, database="postgres"):
+        command = [program("psql"), "-qXtAc", statement, self.url(database)]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+    def configure(self, **settings):
+        for name, value in settings.items():
+            self.sql(f"ALTER SYSTEM SET {name} = '{value}'")
+        self.sql("SELECT pg_reload_conf()")
+        eventually(lambda: all(self.sql(f"SHOW {name}") == value for name, value in settings.items()))
+
+    @contextmanager
+    def frozen(self):
+        """Its processes stand still, while the system keeps their connections open."""
+        first = psutil.Process(int(Path(self.folder, "data", "postmaster.pid").read_text().split()[0]))
+        first.suspend()
+        processes = [first, *first.children()]
+        try:
+            for process in processes:
+                process.suspend()
+            yield
+        finally:
+            for process in processes:
+                process.resume()
 
     def crash(self):
         """No checkpoint is made, so the next start recovers from the write-ahead log."""

@@ -3,14 +3,15 @@
 import sqlite3
 from binascii import a2b_base64
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from veilband.errors import VeilbandError, needs_extra
+from veilband.errors import VeilbandError
+from veilband.service import postgres
 from veilband.service.settings import DATABASE_URL, PARTIES, Folder
 
 LOCK_SECONDS = 5
@@ -24,14 +25,6 @@ _SQLITE_SETTINGS = (
     "secure_delete = ON",
     "temp_store = MEMORY",
 )
-_POSTGRES_SETTINGS = (
-    "synchronous_commit = on",
-    "default_transaction_isolation = 'read committed'",
-    "jit = off",
-    # The server's own log must not take up keys or reports from a failed statement.
-    "log_parameter_max_length_on_error = 0",
-)
-_POSTGRES_OPTIONS = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "15000"}
 
 
 class StorageError(VeilbandError):
@@ -39,20 +32,18 @@ class StorageError(VeilbandError):
 
 
 def save_database_url(folder: Folder, text: str) -> None:
-    url = _engine_url(text)
-    folder.save_secret(DATABASE_URL, f"sqlite:///{url.database}" if url.drivername == "sqlite" else text)
+    file = _sqlite_file(text)
+    folder.save_secret(DATABASE_URL, f"sqlite:///{file}" if file else text)
 
 
-def _engine_url(text: str) -> sa.URL:
-    """A URL as people write it, with its driver named. No message repeats it, as it may hold a password."""
-    try:
-        url = sa.make_url(text)
-    except (ArgumentError, ValueError):
-        url = sa.URL.create("unknown")
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg", query=_POSTGRES_OPTIONS | dict(url.query))
-    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
-        return sa.URL.create("sqlite", database=str(Path(url.database).absolute()))
+def _sqlite_file(url: str) -> Path | None:
+    """None for PostgreSQL. No message repeats the URL, as it may hold a password."""
+    if postgres.URL.fullmatch(url):
+        return None
+    with suppress(ArgumentError, ValueError):
+        parts = sa.make_url(url)
+        if parts.get_backend_name() == "sqlite" and parts.database and parts.database != ":memory:":
+            return Path(parts.database).absolute()
     raise VeilbandError("A database's URL is postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.")
 
 
@@ -66,12 +57,16 @@ class Database:
 
     def __init__(self, folder: Folder, *, new: bool = False) -> None:
         self.party = folder.party
-        given = folder.optional_secret(DATABASE_URL)
-        default = sa.URL.create("sqlite", database=str(folder.path / f"{folder.party}.db"))
-        self._url = url = _engine_url(given) if given else default
-        self.embedded = url.drivername == "sqlite"
-        if self.embedded:
-            self._find_file(Path(str(url.database)), new)
+        url = folder.optional_secret(DATABASE_URL)
+        self._file = _sqlite_file(url) if url else folder.path / f"{folder.party}.db"
+        self.embedded = self._file is not None
+        if self._file:
+            self._find_file(self._file, new)
+            self._url = sa.URL.create("sqlite", database=str(self._file))
+            self._parameters: dict[str, Any] = {"isolation_level": None, "timeout": LOCK_SECONDS}
+        else:
+            self._url = sa.URL.create("postgresql+psycopg")
+            self._parameters = postgres.connection_parameters(str(url))
         self.engine = self.new_engine(pool_pre_ping=not self.embedded)
         try:
             self._migrate()
@@ -120,17 +115,14 @@ class Database:
 
     def new_engine(self, settings: Sequence[str] = (), **options: Any) -> sa.Engine:
         """A pool of connections, which have these settings beside the usual ones."""
-        if self.embedded:
-            options["connect_args"] = {"isolation_level": None, "timeout": LOCK_SECONDS}
-        with needs_extra("postgres"):
-            engine = sa.create_engine(self._url, hide_parameters=True, **options)
+        engine = sa.create_engine(self._url, hide_parameters=True, connect_args=self._parameters, **options)
 
         @sa.event.listens_for(engine, "connect")
         def configure(connection: Any, record: object) -> None:
             if self.embedded:
                 connection.create_function("decode", 2, _decode, deterministic=True)
-            for setting in (*(_SQLITE_SETTINGS if self.embedded else _POSTGRES_SETTINGS), *settings):
-                connection.execute(f"{'PRAGMA' if self.embedded else 'SET'} {setting}")
+            for setting in (*(_SQLITE_SETTINGS if self.embedded else postgres.SETTINGS), *settings):
+                connection.execute(f"PRAGMA {setting}" if self.embedded else setting)
             connection.commit()
 
         return engine

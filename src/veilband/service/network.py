@@ -83,9 +83,13 @@ def server_context(folder: Folder) -> ssl.SSLContext | None:
 def client_context(folder: Folder) -> ssl.SSLContext:
     name = folder.settings.ca_file or folder.environment.get(CA_VARIABLE)
     try:
-        return ssl.create_default_context(cafile=folder.path / name if name else None)
+        context = ssl.create_default_context(cafile=folder.path / name if name else None)
     except OSError as error:
         raise VeilbandError(f"Cannot load the CA {name}: {error.strerror}. Give a PEM certificate.") from None
+    if name:
+        # From 3.13 Python would refuse a private CA that lacks some extensions.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
 class Peers:

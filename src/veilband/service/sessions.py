@@ -14,13 +14,13 @@ _Result = TypeVar("_Result")
 
 _SQLITE_SETTINGS = ("cache_size = -65536", "wal_autocheckpoint = 16384")
 _POSTGRES_SETTINGS = (
-    "statement_timeout = '10s'",
-    "idle_in_transaction_session_timeout = '30s'",
+    "SET statement_timeout = '10s'",
+    "SET idle_in_transaction_session_timeout = '30s'",
     # Each statement looks a few rows up by key, so one plan serves every batch.
-    "plan_cache_mode = force_generic_plan",
-    "enable_seqscan = off",
-    "enable_hashjoin = off",
-    "enable_mergejoin = off",
+    "SET plan_cache_mode = force_generic_plan",
+    "SET enable_seqscan = off",
+    "SET enable_hashjoin = off",
+    "SET enable_mergejoin = off",
 )
 
 
