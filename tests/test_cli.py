@@ -43,6 +43,18 @@ def test_exit_codes_tell_wrong_usage_from_an_error(tmp_path):
     assert not failed.stdout
 
 
+def test_csv_is_utf8_whatever_the_locale(tmp_path):
+    study, table = tmp_path / "study.toml", tmp_path / "table.csv"
+    study.write_text(
+        'name = "x"\nepsilon = 1\n[[attributes]]\nname = "city"\ncategories = ["東京", "Köln"]', "utf-8"
+    )
+    table.write_text("city\n東京\nKöln\n", "utf-8")
+    done = run(
+        "preview", study, table, "--format", "csv", env={"PYTHONIOENCODING": "cp1252"}, encoding="utf-8"
+    )
+    assert "東京" in done.stdout and "Köln" in done.stdout
+
+
 def test_the_shell_completes_subcommands():
     assert "_VEILBAND_COMPLETE" in run("completion", "bash").stdout
     asking = {"_VEILBAND_COMPLETE": "bash_complete", "COMP_WORDS": "veilband device re", "COMP_CWORD": "2"}

@@ -59,7 +59,8 @@ def main() -> None:
     # The matrices here are small: starting a thread a core costs more than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+        # A terminal shows what it can. Files and pipes get UTF-8, which loses nothing.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         sys.exit(veilband.main(prog_name="veilband", standalone_mode=False) or 0)
     except click.ClickException as error:
