@@ -23,7 +23,7 @@ from veilband.deployment import Deployment, free_url
 from veilband.errors import VeilbandError
 from veilband.protocol import messages
 from veilband.service import web
-from veilband.service.network import Peers, listening_address
+from veilband.service.network import Peers, client_context, listening_address
 from veilband.service.settings import Folder
 from veilband.stats.planner import plan_for
 
@@ -91,6 +91,20 @@ def test_a_bad_init_leaves_nothing_behind(tmp_path, init, words, cause):
         init(*words)
     assert "hunter2" not in str(raised.value)
     assert not list(tmp_path.glob("d/*"))
+
+
+def test_a_study_that_no_device_would_join_is_refused(tmp_path, init, command):
+    file = tmp_path / "study.toml"
+    rounds = '[rounds]\nevery = "day"\nstart = 2027-03-01\nend = 2027-03-31\nper_device = {}\n'
+    file.write_text(STUDY + rounds.format(9))
+    with pytest.raises(VeilbandError, match="ε = 9 in all"):
+        init()
+    assert not (tmp_path / "d").exists()
+    file.write_text(STUDY + rounds.format(8))
+    init()
+    file.write_text(STUDY.replace("walk", "run") + rounds.format(9))
+    with pytest.raises(VeilbandError, match="ε = 9 in all"):
+        command("authority", "add-study", tmp_path / "d", file)
 
 
 def test_a_database_serves_one_service_of_one_deployment(tmp_path):
@@ -178,6 +192,14 @@ def test_tls_with_a_private_ca(tmp_path):
         assert fetch(services.collector_url, "/readyz", context=context)[0] == 200
         with pytest.raises((OSError, http.client.HTTPException)):
             fetch(services.authority_url, "/healthz")
+
+
+def test_a_private_ca_is_spared_the_strict_check_of_newer_pythons(idle, monkeypatch):
+    strict = ssl.create_default_context()
+    strict.verify_flags |= ssl.VERIFY_X509_STRICT
+    monkeypatch.setattr(ssl, "create_default_context", lambda cafile: strict)
+    assert client_context(idle.collector).verify_flags & ssl.VERIFY_X509_STRICT
+    assert not client_context(idle.collector.changed(ca_file="ca.pem")).verify_flags & ssl.VERIFY_X509_STRICT
 
 
 def test_sigterm_lets_a_request_finish_and_ends_both_services(tmp_path, idle):

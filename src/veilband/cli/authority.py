@@ -60,12 +60,14 @@ def add_study(
 ) -> None:
     """Register another study. The collector fetches its plan when it first needs it."""
     from veilband.cli.plan import note_sizing
+    from veilband.device.spending import check_within_cap
     from veilband.stats.planner import plan_for
     from veilband.study import Study
 
     if not (file := study_file or named_file) or (study_file and named_file):
         raise click.UsageError("Give one study file.")
-    plan = plan_for(Study.load(file))
+    check_within_cap(study := Study.load(file))
+    plan = plan_for(study)
     with opened_roster(folder) as roster:
         roster.registry.add_study(plan, collector_url)
     note(f"Registered the study {plan.study.name!r}. Name it with --study when you invite.")

@@ -38,11 +38,13 @@ def init(
     """
     from veilband.cli.plan import note_sizing
     from veilband.deployment import Deployment
+    from veilband.device.spending import check_within_cap
     from veilband.service.settings import DEFAULT_KEY_LIFETIME, DEFAULT_PORTS
     from veilband.stats.planner import plan_for
     from veilband.study import Study
 
-    plan = plan_for(Study.load(study_file))
+    check_within_cap(study := Study.load(study_file))
+    plan = plan_for(study)
     deployment = Deployment.create(
         folder,
         plan,

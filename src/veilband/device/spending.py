@@ -7,7 +7,10 @@ from typing import Literal
 
 import msgspec
 
+from veilband.errors import StudyError
 from veilband.homes import StudyKey
+from veilband.study import Study
+from veilband.text import quoted
 
 DEFAULT_CAP = Fraction(8)
 
@@ -62,6 +65,17 @@ def replay(events: Iterable[tuple[Kind, str, str, int, str, str]]) -> Spending:
                 # Another device may have spent more than this one agreed to.
                 account.total = max(account.total, account.spent)
     return Spending(cap, accounts)
+
+
+def check_within_cap(study: Study) -> None:
+    """Refuse a study that no wearer could join without raising the cap."""
+    least = study.per_device * min(map(study.budget, range(len(study.levels))))
+    if least > DEFAULT_CAP:
+        raise StudyError(
+            f"Even at its strictest level, the study {quoted(study.name)} costs a wearer ε = {figure(least)} "
+            f"in all, and devices refuse more than {DEFAULT_CAP} by default. Lower `epsilon`, ask for fewer "
+            "reports from each wearer, or offer a stricter level."
+        )
 
 
 def figure(amount: Fraction) -> str:
