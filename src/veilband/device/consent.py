@@ -103,8 +103,9 @@ def _about(study: Study) -> Iterator[str]:
 
 def _asks(study: Study) -> Iterator[str]:
     for attribute in study.attributes:
-        parts = [_categories(attribute)] * attribute.has_categories + [mean_wording(attribute)]
-        yield f"{attribute.title}{attribute.unit and f' ({attribute.unit})'}: {'; '.join(filter(None, parts))}"
+        parts = (attribute.has_categories and _categories(attribute), mean_wording(attribute))
+        unit = attribute.unit and f" ({attribute.unit})"
+        yield f"{attribute.title}{unit}: {'; '.join(part for part in parts if part)}"
     if study.groups:
         known = " and ".join(f"{group.title} ({_categories(group)})" for group in study.groups)
         yield f"The study already knows your group: {known}. It keeps that with each report, without noise."
