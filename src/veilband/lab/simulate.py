@@ -115,6 +115,7 @@ class Simulation:
                     assume_independent=independent,
                     rounds_pooled=study.round_count,
                     shrink=part is None,
+                    within=False,
                 )
             )
         planned = margins(
