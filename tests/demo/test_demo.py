@@ -15,12 +15,14 @@ from click.testing import CliRunner
 
 from tests.deployment import workers_of
 from tests.helpers import VEILBAND, make_study, run, shared
-from veilband import VeilbandError
+from veilband import Device, VeilbandError
 from veilband.cli.demo import demo as command
 from veilband.lab import demo_client
 from veilband.lab.demo import demo
+from veilband.lab.demo_clock import today
 from veilband.lab.demo_cohort import from_table, simulated
 from veilband.protocol import messages
+from veilband.results.method import method
 
 
 def misses(rows):
@@ -64,19 +66,55 @@ def test_any_dates_and_budget_take_every_step_for_every_wearer(monkeypatch, year
     rounds = {"every": "month", "start": f"{year}-01-01", "end": f"{year}-04-30", "per_device": 2}
     study = make_study(epsilon=12.0, mechanism=mechanism, rounds=rounds, crosstabs=[["a0", "a1"]])
     cohort = from_table(study, {"a0": [0, 0, 0, 1, 3] * 200, "a1": [1, 1, 1, 0] * 250}, "Made up")
-    with demo(cohort, None, lambda done, total: None) as (result, analyst):
-        assert len(analyst.query(by="round").reported) == 4
-    assert result.reports == 1000
+    with demo(cohort, None, lambda done, total: None) as played:
+        assert len(played.analyst.query(by="round").reported) == 4
+        result = played.result()
+    assert (result.reports, result.waiting) == (2000, 0)
     assert [row["truth"] for row in result.rows()] == pytest.approx([0.6, 0.2, 0, 0.2, 0.25, 0.75])
     assert_near_the_truth(result.rows() + result.crosstab_rows())
     assert set(paths) == {messages.OFFERS, messages.ENROLMENTS, messages.TICKETS, messages.REPORTS}
     assert min(paths.values()) >= 1000
 
 
-def test_the_simulated_cohort_walks_more_as_the_weeks_pass():
-    cohort = simulated(4000, dt.date(2027, 3, 1))
-    first, last = (cohort.truth(np.full(4000, week))[0] for week in (0, 5))
-    assert last[3] > first[3] + 0.05
+def test_in_the_simulated_trial_only_the_coached_walk_more():
+    """Each mean has a standard error under 30 steps, so the false-alarm rate is far below 1e-6."""
+    cohort = simulated(40_000, dt.date(2027, 3, 1))
+    arms = cohort.codes[:, 0, len(cohort.study.code_bounds)]
+    (control, coached), (control_later, coached_later) = (
+        [cohort.truth(np.argwhere(arms == arm) * [1, 0] + [0, wave]).means["steps"] for arm in (0, 1)]
+        for wave in (0, 1)
+    )
+    assert abs(coached - control) < 400 and abs(control_later - control) < 400
+    assert coached_later > control_later + 1000
+
+
+def test_groups_and_waves_reach_the_comparison_and_every_report_counts():
+    study = make_study(
+        epsilon=20,
+        attributes=[{"name": "steps", "mean_range": [0, 10_000], "required": True}],
+        groups=[{"name": "arm", "categories": ["control", "coaching"]}],
+        rounds={"every": "month", "start": "2001-01-31", "end": "2001-03-01", "waves": [0, 3]},
+    )
+    table = {"arm": ["coaching", "control", "control"] * 11, "steps": [9000, 2000, 3000] * 11}
+    with demo(from_table(study, table, "Made up"), None, lambda done, total: None) as played:
+        result, (comparison, truths) = played.result(), played.comparison()
+    assert (result.reports, result.waiting) == (66, 0)
+    assert result.mean_rows()[0]["truth"] == pytest.approx(14_000 / 3)
+    assert "This is a demo" in method(result)
+    assert truths == pytest.approx({"control": 2500, "coaching": 9000})
+    # At this budget a report is all but never changed, and 1,500 steps are over ten standard errors.
+    found = {row["category"]: (row["reports"], row["estimate"]) for row in comparison.parts["groups"]}
+    assert found == {
+        "control": (22, pytest.approx(2500, abs=1500)),
+        "coaching": (11, pytest.approx(9000, abs=1500)),
+    }
+
+
+def test_a_trial_that_stays_open_takes_one_more_participant_by_link(tmp_path):
+    with demo(simulated(5, today()), None, lambda done, total: None, stay_open=True) as played:
+        device = Device.join(played.link(), weight=1, home=tmp_path)
+        assert device.report({"steps": 8200, "rested": "yes"}) == "sent"
+        assert played.analyst.query().reports == 11
 
 
 def test_bad_input_is_refused_before_any_service_starts(tmp_path, monkeypatch):
@@ -137,7 +175,12 @@ def test_the_dashboard_keeps_the_labelled_cohort_running_until_told_to_stop(star
     while not (line := process.stdout.readline()).startswith("http://127.0.0.1:"):
         assert line, process.stderr.read()
         shown += line
-    assert "Simulated cohort" in shown and "truth" in shown and "50 reports" in shown
+    assert (
+        "Simulated cohort" in shown
+        and "truth" in shown
+        and "100 reports" in shown
+        and "The truth is" in shown
+    )
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(line.strip(), timeout=60) as page:
         assert b"Simulated cohort" in page.read()
     stop(signal.SIGTERM)

@@ -4,6 +4,7 @@ import pytest
 
 from veilband.errors import DataError
 from veilband.sources.delimited import LONGEST_LINE, read_records
+from veilband.sources.tables.reader import read_texts
 
 
 def records(content, needed=("label",), optional=("email",)):
@@ -48,3 +49,13 @@ def test_in_one_column_nothing_separates():
 def test_bad_files_are_named(content, message):
     with pytest.raises(DataError, match=f"people.csv.*{message}"):
         records(content)
+
+
+def test_a_whole_table_as_text_keeps_every_column_that_holds_something(tmp_path):
+    (path := tmp_path / "people.csv").write_text("Roster\n\nLabel;note;Note;;\n Ann ;a;b;007;\n\nBo;;;;\n")
+    table = read_texts(path, ["label"])
+    assert table.header == ["Label", "note (column 2)", "Note (column 3)", "(column 4)"]
+    assert (table.rows, table.positions) == (
+        [(4, ["Ann", "a", "b", "007"]), (6, ["Bo", "", "", ""])],
+        {"label": 0},
+    )

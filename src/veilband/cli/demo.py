@@ -1,16 +1,23 @@
 """`veilband demo`: a whole study on this machine."""
 
+from __future__ import annotations
+
 import signal
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from veilband.cli.output import PATH, example, format_option, note, progress
 from veilband.cli.plan import mix_option, parse_mix
 from veilband.cli.results import html_option, run_dashboard, show_result
-from veilband.errors import needs_extra
+from veilband.errors import DataError, needs_extra
+from veilband.text import printable
 
-_WEARERS = 10_000
+if TYPE_CHECKING:
+    from veilband.lab.demo import Demo
+
+_WEARERS = 3000
 _MOST_WEARERS = 1_000_000
 
 
@@ -51,8 +58,9 @@ def demo(
 ) -> None:
     """Run a whole study here, and show the truth beside the estimates.
 
-    This starts both services on loopback. Each wearer joins, gets a ticket and uploads one noisy report,
-    and then an analyst queries. Without --study and --data the cohort is simulated. Nothing is kept.
+    This starts both services on loopback. Each wearer joins, gets tickets and uploads noisy reports. Then the
+    study closes and an analyst queries. Without --study and --data it is a simulated two-arm trial.
+    Nothing is kept.
     """
     if (study_file is None) != (data is None):
         raise click.UsageError("Give both --study and --data, or neither for a simulated cohort.")
@@ -60,10 +68,10 @@ def demo(
         raise click.UsageError("--wearers is for the simulated cohort. With --data, each row is a wearer.")
     if weight is not None and mix is not None:
         raise click.UsageError("Give --weight or --mix, not both.")
-    import datetime as dt
     from contextlib import ExitStack
     from dataclasses import replace
 
+    from veilband.lab.demo_clock import today
     from veilband.lab.demo_cohort import from_table, simulated
     from veilband.results.wording import counted
     from veilband.study import Study
@@ -74,7 +82,7 @@ def demo(
     if study_file and data:
         cohort = from_table(Study.load(study_file), data, f"Demo on {data.name}")
     else:
-        cohort = simulated(wearers or _WEARERS, dt.datetime.now().astimezone().date())
+        cohort = simulated(wearers or _WEARERS, today())
     study = cohort.study.changed(mechanism=mechanism or cohort.study.mechanism)
     if weight is None:
         shares = parse_mix(study, mix) or cohort.mix
@@ -88,7 +96,26 @@ def demo(
     note(f"{cohort.caption}: sending {counted(len(cohort), 'wearer')} through both real services.")
     with ExitStack() as stack:
         with progress("Reporting") as advance:
-            result, analyst = stack.enter_context(demo(replace(cohort, study=study), shares, advance))
-        show_result(result, output_format, html_file)
+            run = stack.enter_context(demo(replace(cohort, study=study), shares, advance))
+        show_result(run.result(), output_format, html_file)
+        if study.groups:
+            _show_comparison(run, beside_table=output_format == "table")
         if dashboard:
-            run_dashboard(analyst, caption=cohort.caption)
+            run_dashboard(run.analyst, caption=cohort.caption)
+
+
+def _show_comparison(run: Demo, beside_table: bool) -> None:
+    from veilband.results.wording import number
+
+    try:
+        comparison, truths = run.comparison()
+        rows, view = comparison.parts["groups"], comparison.view
+    except DataError as error:
+        note(str(error))
+        return
+    figures = [
+        f"{number(row | {'estimate': truths[row['category']]})} in {row['category']}"
+        for row in rows
+        if row["category"] in truths
+    ]
+    click.echo(printable(f"\n{view.conclusion}\nThe truth is {', '.join(figures)}."), err=not beside_table)

@@ -1,96 +1,113 @@
 """A whole study on one machine: both real services, a device for each wearer, and an analyst."""
 
 import datetime as dt
-import secrets
-import sqlite3
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilband.analyst.analyst import Analyst
+from veilband.analyst.comparing import compare
 from veilband.deployment import Deployment
-from veilband.device.home import in_memory
-from veilband.device.joining import join
-from veilband.device.ledger import Ledger
-from veilband.device.outcome import Outcome
-from veilband.device.reporting import deliver, spend
-from veilband.device.spending import DEFAULT_CAP
-from veilband.errors import VeilbandError
-from veilband.lab.demo_client import run_together
-from veilband.lab.demo_clock import ShiftedClock
+from veilband.lab.demo_clock import SharedClock, today
 from veilband.lab.demo_cohort import Cohort
-from veilband.protocol.exchanges import Exchange
+from veilband.lab.demo_wearers import Wearers
 from veilband.protocol.invitation import Invitation
+from veilband.results.compare import Comparison, Measure
 from veilband.results.result import Result
-from veilband.sources.tables.codes import Progress
+from veilband.sources.tables.codes import Progress, split_strata
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import level_mix
 from veilband.study import Study, limits
 
-_WEARERS_A_STEP = 50
+
+@dataclass(frozen=True)
+class Demo:
+    """A study whose wearers have reported, and whose services still run."""
+
+    cohort: Cohort
+    deployment: Deployment
+    analyst: Analyst
+    reports: NDArray[np.intp]
+    """The wearer and the round of each."""
+
+    def result(self) -> Result:
+        """Everything pooled, beside the truth."""
+        cohort, truth = self.cohort, self.cohort.truth(self.reports)
+        origin = f"This is a demo, not a study. {cohort.origin}, and were given privacy levels at random."
+        return self.analyst.query().with_truth(truth.shares, cohort.caption, origin, truth.means)
+
+    def comparison(self) -> tuple[Comparison, dict[str, float]]:
+        """The primary outcome between the first group's categories in the last wave, and the truth."""
+        study, reports = self.cohort.study, self.reports
+        group, attribute = study.groups[0], max(study.attributes, key=lambda each: each.priority)
+        position, top = study.position(attribute.name), attribute.size - 1 - (not attribute.required)
+        measure = Measure(
+            attribute.name, categories=None if attribute.mean_range else [attribute.categories[top]]
+        )
+        if study.rounds and study.rounds.waves:
+            reports = reports[reports[:, 1] == study.round_count - 1]
+        members, truths = self.cohort.codes[reports[:, 0], 0, len(study.code_bounds)], {}
+        for code, category in enumerate(group.categories):
+            truth = self.cohort.truth(reports[members == code])
+            if with_value := truth.with_value(position):
+                truths[category] = truth.means.get(
+                    attribute.name, truth.attributes[position][top] / with_value
+                )
+        return compare(self.analyst, measure, group.name), truths
+
+    def link(self) -> str:
+        """One more participant's personal link."""
+        (invitation,) = self.deployment.invite("device", groups=self.cohort.study.stratum_categories(0))
+        return Invitation.decode(invitation).link()
 
 
 @contextmanager
-def demo(cohort: Cohort, mix: Sequence[float] | None, progress: Progress) -> Iterator[tuple[Result, Analyst]]:
-    """Run a study, and give its result beside the truth. The services last as long as the block."""
+def demo(
+    cohort: Cohort, mix: Sequence[float] | None, progress: Progress, stay_open: bool = False
+) -> Iterator[Demo]:
+    """Run a study, and close it so that its last reports count. The services last as long as the block."""
     levels = np.random.default_rng().choice(
         len(cohort.study.levels), len(cohort), p=level_mix(cohort.study, mix)
     )
-    study, now = _all_rounds_open(cohort.study)
-    with tempfile.TemporaryDirectory(prefix="veilband-demo-") as folder:
+    study, first_day, last_day = _played_in_two_days(cohort.study)
+    clock, done = SharedClock(), count(1)
+    with tempfile.TemporaryDirectory(prefix="veilband-demo-") as folder, tempfile.TemporaryFile() as homes:
         deployment = Deployment.create(Path(folder), plan_for(study))
-        invitations = deployment.invite("device", len(cohort))
-        with deployment.running(ShiftedClock(now.timestamp() - time.time())):
-            rounds = _take_part(cohort, invitations, levels.tolist(), now.date(), progress)
+        invitations = _invitations(deployment, cohort)
+        wearers = Wearers(cohort, homes, lambda: progress(next(done), 2 * len(cohort)))
+        clock.move_to(first_day)
+        with deployment.running(clock):
+            wearers.join(invitations, levels.tolist(), first_day)
+            clock.move_to(last_day)
+            reports = np.array(wearers.report(last_day), np.intp).reshape(-1, 2)
+            if not stay_open:
+                deployment.close()
             analyst = Analyst.join(deployment.invite("analyst")[0], home=Path(folder, "analyst"))
-            yield analyst.query().with_truth(cohort.truth(rounds), cohort.caption), analyst
+            yield Demo(cohort, deployment, analyst, reports)
 
 
-def _all_rounds_open(study: Study) -> tuple[Study, dt.datetime]:
-    """The study with a grace that reaches its last day, and that day's noon, at which the demo plays."""
+def _played_in_two_days(study: Study) -> tuple[Study, dt.date, dt.date]:
+    """The study with a grace that keeps its rounds open, the day of all joins, and the day of all reports."""
     if (rounds := study.rounds) is None:
-        return study, dt.datetime.now(dt.UTC)
-    grace_days = min((rounds.end - rounds.start).days, limits.GRACE_DAYS)
-    noon = dt.datetime.combine(rounds.end, dt.time(12), dt.UTC)
-    return replace(study, rounds=replace(rounds, grace_days=grace_days)), noon
+        return study, today(), today()
+    last_day = rounds.of_wearer(rounds.start).last_day(rounds.count - 1)
+    grace_days = min((last_day - rounds.start).days, limits.GRACE_DAYS)
+    return replace(study, rounds=replace(rounds, grace_days=grace_days)), rounds.start, last_day
 
 
-def _take_part(
-    cohort: Cohort, invitations: Sequence[str], levels: Sequence[int], today: dt.date, progress: Progress
-) -> NDArray[np.intp]:
-    """Have each wearer join and send one report, and say which round each of them reported."""
-    study = cohort.study
-    weights = [str(level) for level in study.levels]
-    most = study.per_device * study.budget(len(weights) - 1)
-    cap = most if most > DEFAULT_CAP else None
-    rounds = np.zeros(len(cohort), np.intp)
-    waiting = iter(range(len(cohort)))
-
-    def lane() -> Exchange[None]:
-        with closing(in_memory()) as home:
-            for wearer in waiting:
-                _wipe(home)
-                ledger, invitation = Ledger(home, today), Invitation.decode(invitations[wearer])
-                member = yield from join(ledger, invitation, weights[levels[wearer]], cap=cap)
-                rounds[wearer] = number = secrets.choice(member.schedule)
-                done = spend(ledger, member.key, number, cohort.codes[wearer, number].tolist())
-                (done,) = (yield from deliver(ledger, member)) or [done]
-                if done.outcome is not Outcome.SENT:
-                    raise VeilbandError(f"A report was {done.outcome}. {done.reason} Run the demo again.")
-                if wearer % _WEARERS_A_STEP == 0:
-                    progress(wearer, len(cohort))
-
-    run_together(lane)
-    return rounds
-
-
-def _wipe(home: sqlite3.Connection) -> None:
-    """Hand a home to the next wearer. A new one would cost more than all that a wearer does with it."""
-    for table in ("events", "memberships"):
-        home.execute(f"DELETE FROM {table}")
+def _invitations(deployment: Deployment, cohort: Cohort) -> list[str]:
+    """One for each wearer, with that wearer's public groups."""
+    _, strata = split_strata(cohort.study, list(cohort.codes[:, 0].T))
+    wearers = [0] * len(cohort) if strata is None else strata.tolist()
+    made = {
+        stratum: deployment.invite("device", size, groups=cohort.study.stratum_categories(stratum))
+        for stratum, size in enumerate(np.bincount(wearers).tolist())
+        if size
+    }
+    return [made[stratum].pop() for stratum in wearers]
