@@ -97,10 +97,12 @@ def document():
             "servers": servers(*DEFAULT_PORTS),
             "get": operation(path, summary, NONE, {media_type: {}}),
         }
+    known = [one for one in vars(problems).values() if isinstance(one, problems.Problem)]
+    examples = {one.name: {"value": msgspec.to_builtins(one)} for one in known}
     problem = {
         "description": "Refused. `retry` says whether trying again can help.",
         "headers": {"Retry-After": {"schema": {"type": "integer"}}},
-        "content": {problems.MEDIA_TYPE: reference(problems.Problem)},
+        "content": {problems.MEDIA_TYPE: reference(problems.Problem) | {"examples": examples}},
     }
     return {
         "openapi": "3.1.0",

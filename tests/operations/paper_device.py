@@ -6,8 +6,11 @@ import http.client
 import json
 import math
 import os
+import re
 import struct
-from datetime import date
+import unicodedata
+from calendar import monthrange
+from datetime import date, timedelta
 from fractions import Fraction
 from urllib.parse import urlsplit
 
@@ -33,18 +36,67 @@ def text_of(content):
 
 
 def checked(url):
-    require(
-        url.startswith("https://") or (url.startswith("http://") and urlsplit(url).hostname == "127.0.0.1")
-    )
+    require(not set("@?#%") & set(url))
+    loopback = re.fullmatch(r"localhost|::1|127(\.\d+){3}", urlsplit(url).hostname)
+    require(url.startswith("https://") or (url.startswith("http://") and loopback))
     return url
 
 
 def read_invitation(text):
-    word = "".join(text.split())
+    word = "".join(text.split()).split("#")[-1]
     require(word.startswith("vb1_"), len(word) % 4 != 1)
     content = base64.urlsafe_b64decode(word[4:] + "==")
     require(content[-4:] == sha256(content[:-4])[:4], content[0] < 2)
     return ("device", "analyst")[content[0]], content[1:17], content[17:49], checked(content[49:-4].decode())
+
+
+def credential_for(text):
+    secret = sha256(b"veilband/1/credential/" + read_invitation(text)[1]) if "#" in text else os.urandom(32)
+    return base64.urlsafe_b64encode(secret).decode().rstrip("=")
+
+
+def category(categories, value):
+    def folded(text):
+        return unicodedata.normalize("NFC", str(text).strip().casefold())
+
+    require(folded(value) in map(folded, categories))
+    return list(map(folded, categories)).index(folded(value))
+
+
+def scale_code(value, low, high):
+    return round((min(max(value, low), high) - low) / (high - low) * 2**24)
+
+
+def grid_point(code, grid, draw):
+    return (code * (grid - 1) + draw) >> 24
+
+
+def calendar(rounds, joined=None):
+    """Each round's first, last and closing day."""
+    start, end, one = date.fromisoformat(rounds["start"]), date.fromisoformat(rounds["end"]), timedelta(1)
+
+    def after(day, periods):
+        if rounds["every"] != "month":
+            return day + periods * (7 if rounds["every"] == "week" else 1) * one
+        year, month = divmod(12 * day.year + day.month - 1 + periods, 12)
+        return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
+
+    if "waves" in rounds:
+        origin = max(start, joined)
+        spans = [(after(origin, wave), after(origin, wave + 1) - one) for wave in rounds["waves"]]
+    else:
+        origin, spans = start.replace(day=1) if rounds["every"] == "month" else start, []
+        while (first := after(origin, len(spans))) <= end:
+            spans.append((max(start, first), min(end, after(origin, len(spans) + 1) - one)))
+    return [(first, last, last + rounds["grace_days"] * one) for first, last in spans]
+
+
+def round_of(rounds, day, joined=None):
+    if rounds is None:
+        return 0
+    return next(
+        (at for at, (first, last, _) in enumerate(calendar(rounds, joined)) if first <= day <= last), None
+    )
 
 
 def random_u32():
@@ -85,21 +137,29 @@ class Plan:
         self.seed = self.study.get("seed", self.study["name"])
         self.weights = [Fraction(level) for level in self.study["levels"]]
         self.sizes = [
-            (len(one["edges"]) + 1 if "edges" in one else len(one["categories"])) + (not one["required"])
+            (len(one.get("categories", ())) or len(one.get("edges", ())) + 1) + (not one["required"])
             for one in self.attributes
         ]
         names = [one["name"] for one in self.attributes]
-        self.targets = [[at] for at in range(len(names))]
-        self.targets += [[names.index(name) for name in crosstab] for crosstab in self.study["crosstabs"]]
-        require(plan["version"] == 1, self.mechanism in ("subset", "projection"))
+        self.means = [at for at, one in enumerate(self.attributes) if "mean_range" in one]
+        banded = [at for at, one in enumerate(self.attributes) if "edges" in one or "categories" in one]
+        crosstabs = [[names.index(name) for name in crosstab] for crosstab in self.study["crosstabs"]]
+        self.targets = [[at] for at in banded] + crosstabs
+        for mean, at in enumerate(self.means, len(names)):
+            holding = [target for target in ([at], *crosstabs) if at in target]
+            self.targets += [[mean if member == at else member for member in target] for target in holding]
+        require(plan["version"] in (1, 2), self.mechanism in ("subset", "projection"))
         require(0.01 <= self.study["epsilon"] <= 20, len(self.weights) <= 32)
-        require(len(names) <= 64, len(self.questions) <= 8192, *(2 <= k <= 1024 for k in self.sizes))
+        require(
+            len(names) <= 64, len(self.questions) <= 8192, *(2 <= self.sizes[at] <= 1024 for at in banded)
+        )
         for level, weight in enumerate(self.weights):
-            require(Fraction(1, len(names)) <= weight <= 1)
+            require(Fraction(self.study.get("lowest_weight", f"1/{len(names)}")) <= weight <= 1)
             require(sum(one["share"] for one in self.questions if one["level"] == level) == 4096)
         for one in self.questions:
             group = one["attributes"]
-            require(len(set(group)) == len(group), *(0 <= at < len(names) for at in group))
+            require(len(set(group)) == len(group), *(0 <= at < len(names + self.means) for at in group))
+            require(2 <= one.get("grid", 0) <= 128 if max(group) >= len(names) else "grid" not in one)
             require(0 <= one["level"] < len(self.weights), one["share"] > 0, self.cells(one) <= 4096)
             if self.mechanism == "subset":
                 require(1 <= one["size"] < self.cells(one))
@@ -107,8 +167,18 @@ class Plan:
                 require(1 <= one["size"] <= 2**31, group in self.targets)
         self.report_length = 2 + max(map(self.width, self.questions))
 
+    def attribute(self, at):
+        return (self.attributes + [self.attributes[mean] for mean in self.means])[at]
+
+    def size(self, question, at):
+        return (
+            self.sizes[at]
+            if at < len(self.sizes)
+            else question["grid"] + (not self.attribute(at)["required"])
+        )
+
     def cells(self, question):
-        return math.prod(self.sizes[at] for at in question["attributes"])
+        return math.prod(self.size(question, at) for at in question["attributes"])
 
     def width(self, question):
         if self.mechanism == "projection":
@@ -123,28 +193,24 @@ class Plan:
                 draw -= question["share"]
         raise AssertionError
 
-    def code(self, at, value):
-        attribute = self.attributes[at]
+    def code(self, question, at, value):
+        attribute = self.attribute(at)
         if value is None:
             require(not attribute["required"])
-            return self.sizes[at] - 1
-        if "edges" in attribute:
-            return sum(edge <= value for edge in attribute["edges"])
-        return [str(one).lower() for one in attribute["categories"]].index(str(value).strip().lower())
+            return self.size(question, at) - 1
+        if at >= len(self.sizes):
+            return grid_point(scale_code(value, *attribute["mean_range"]), question["grid"], below(2**24))
+        if "categories" in attribute:
+            return category(attribute["categories"], value)
+        return sum(edge <= value for edge in attribute.get("edges", ()))
 
     def cell(self, number, values):
-        cell = 0
-        for at in self.questions[number]["attributes"]:
-            cell = cell * self.sizes[at] + self.code(at, values.get(self.attributes[at]["name"]))
+        cell, question = 0, self.questions[number]
+        for at in question["attributes"]:
+            cell = cell * self.size(question, at) + self.code(
+                question, at, values.get(self.attribute(at)["name"])
+            )
         return cell
-
-    def round_of(self, day):
-        if (rounds := self.study.get("rounds")) is None:
-            return 0
-        start = date.fromisoformat(rounds["start"])
-        if rounds["every"] == "month":
-            return 12 * (day.year - start.year) + day.month - start.month
-        return (day - start).days // (7 if rounds["every"] == "week" else 1)
 
     def spell_set(self, number, members):
         if len(members) <= 32:
@@ -189,27 +255,35 @@ def post(url, path, message, credential=None):
 
 
 class Device:
-    def __init__(self, invitation, level):
+    def __init__(self, invitation, level, today=None):
         role, code, pin, self.authority = read_invitation(invitation)
-        offer = post(self.authority, "/v1/offers", {"code": text_of(code)})
+        self.credential = credential_for(invitation)
+        offer = post(self.authority, "/v1/offers", {"code": text_of(code)}, self.credential)
         require(offer["role"] == role == "device")
         self.plan, self.collector = (
             Plan(base64.b64decode(offer["plan"]), pin),
             checked(offer["collector_url"]),
         )
         self.level, self.saved = level, {}
-        self.credential = base64.urlsafe_b64encode(os.urandom(32)).decode().rstrip("=")
-        request = {"code": text_of(code), "level": level}
-        self.participant = post(self.authority, "/v1/enrolments", request, self.credential)["participant"]
+        request = {"code": text_of(code), "level": level, "consent": offer["standing"]["study"]["revision"]}
+        request |= {"day": str(today)} if today else {}
+        enrolment = post(self.authority, "/v1/enrolments", request, self.credential)
+        self.participant, self.joined = enrolment["participant"], date.fromisoformat(enrolment["joined"])
 
     def report(self, day, values):
-        number = self.plan.round_of(day)
+        number = round_of(self.plan.study.get("rounds"), day, self.joined)
         if number not in self.saved:
-            self.saved[number] = self.plan.draw_report(self.level, values)
-        request = {"purpose": "upload", "collector_url": self.collector, "round": number}
+            self.saved[number] = self.plan.draw_report(self.level, values), os.urandom(16)
+        report, tag = self.saved[number]
+        request = {
+            "purpose": "upload",
+            "collector_url": self.collector,
+            "round": number,
+            "draw": text_of(tag),
+        }
         request["device"] = {"software": "paper/1", "system": "test"}
         ticket = post(self.authority, "/v1/tickets", request, self.credential)
         ticket_id, key = base64.b64decode(ticket["id"]), base64.b64decode(ticket["key"])
-        sealed = seal(ticket_id, key, "report", self.saved[number], os.urandom(12))
+        sealed = seal(ticket_id, key, "report", report, os.urandom(12))
         envelopes = [{"ticket": ticket["id"], "sealed": text_of(sealed)}]
         return post(self.collector, "/v1/reports", {"envelopes": envelopes})["outcomes"][0]["state"]

@@ -12,7 +12,7 @@ import pytest
 import veilband as vb
 from tests.helpers import make_study, run
 from tests.operations import paper_device as paper
-from tests.operations.test_vectors import PLANS
+from tests.operations.test_vectors import PLANS, vectors
 from tests.services import wire
 from veilband.collector.report_files import ReportFile
 from veilband.privacy.reports import decode
@@ -37,18 +37,29 @@ def test_a_device_written_from_the_specification_joins_and_uploads(services, mec
         device, values = paper.Device(invitation, at % 2), {"a0": 1, "a1": 2, "a2": 299}
         assert [device.report(TODAY, values), device.report(TODAY, values)] == ["stored", "repeat"]
         named = paper.sha256(plan.to_json()) + (2).to_bytes(4) + bytes.fromhex(device.participant[1:])
-        expected[blake2s(named, key=slot_key, digest_size=16).digest()] = device.saved[2]
+        expected[blake2s(named, key=slot_key, digest_size=16).digest()] = device.saved[2][0]
     with pytest.raises(paper.Rejected, match="urn:veilband:problem:rounds-used"):
         device.report(TODAY - timedelta(7), values)
     assert stored(services, plan) == expected
     assert wire.join(services.invite("analyst", study=mechanism)[0]).count() == 20
 
 
+def test_that_device_takes_part_in_a_trial_from_a_link(services):
+    rounds = {"every": "week", "start": TODAY - timedelta(15), "end": TODAY, "waves": [0, 12]}
+    study = PLANS["trial"][0].study.changed(rounds=rounds)
+    services.add_study(study)
+    link = "https://example.org/#" + services.invite(study=study.name, groups={"arm": "control"})[0]
+    values = {"sleep": 431, "gender": "Male"}
+    assert paper.Device(link, 1, TODAY).report(TODAY, values) == "stored"
+    with pytest.raises(paper.Rejected, match="already-reported"):
+        paper.Device(link, 0, TODAY).report(TODAY, values)
+
+
 @pytest.mark.parametrize("name", PLANS)
 def test_that_device_s_noise_is_what_the_estimator_expects(name, monkeypatch):
     """About 100 counts, each within 6.5 standard deviations: a false alarm has a chance below 1e-6."""
     ours, theirs = PLANS[name]
-    values = {"steps": 8200, ours.study.attributes[1].name: ours.study.attributes[1].categories[1]}
+    values = next(case for case in vectors("plans") if case["note"] == name)["records"][0]["values"]
 
     def fits():
         tally = vb.Tally.of(decode(ours, [theirs.draw_report(0, values) for _ in range(8000)]))

@@ -2,22 +2,27 @@
 
 import json
 import re
+from datetime import date
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, make_study
 from tests.operations import paper_device as paper
 from veilband import Tally, VeilbandError
+from veilband.privacy.entropy import Noise
 from veilband.privacy.plan import Plan
 from veilband.privacy.projection import Projection
 from veilband.privacy.reports import decode
+from veilband.privacy.rounding import grid_points
 from veilband.privacy.subset import Subset
 from veilband.protocol import problems
 from veilband.protocol.invitation import Invitation
 from veilband.protocol.messages import Envelope, Offer, Standing, StudyStanding
 from veilband.protocol.sealing import Direction, unseal
+from veilband.protocol.urls import checked_url
 
 PAGE = (ROOT / "docs/protocol.md").read_text("utf-8")
 
@@ -47,8 +52,11 @@ def test_invitations():
     for case in vectors("invitations"):
         role, code, pin, url = case["role"], raw(case["code"]), raw(case["pin"]), case["authority_url"]
         assert paper.read_invitation(case["text"]) == (role, code, pin, url)
-        assert Invitation.decode(case["text"]) == Invitation(url, role, code, pin)
-        assert Invitation(url, role, code, pin).encode() == "".join(case["text"].split())
+        ours = Invitation.decode(case["text"])
+        assert ours == Invitation(url, role, code, pin, "credential" in case)
+        assert ours.encode() == "".join(case["text"].split()).split("#")[-1]
+        if ours.from_link:
+            assert ours.link_credential == paper.credential_for(case["text"]) == case["credential"]
     for case in vectors("invitations", valid=False):
         for read in (paper.read_invitation, Invitation.decode):
             with pytest.raises((paper.Rejected, VeilbandError)):
@@ -64,14 +72,67 @@ def test_plans():
         for level, draw, question in map(dict.values, case["draws"]):
             assert lottery[level, draw] == theirs.question_for(level, draw) == question
         for values, cells in map(dict.values, case["records"]):
-            codes, sizes = np.array(ours.study.codes(values)), np.array(ours.study.sizes)
+            codes = np.array(ours.study.codes(values))
             for number, cell in enumerate(cells):
-                group = list(ours.questions[number].attributes)
-                assert np.ravel_multi_index(codes[group], sizes[group]) == theirs.cell(number, values) == cell
+                question, means = ours.questions[number], slice(len(ours.study.attributes), None)
+                # The vectors' values lie on points of the grid, so no draw has a say.
+                points = [
+                    *codes[: means.start],
+                    *grid_points(codes[means], max(question.grid, 2), Noise.fresh()),
+                ]
+                place = [points[at] for at in question.attributes]
+                assert np.ravel_multi_index(place, ours.shapes[number]) == theirs.cell(number, values) == cell
     for case in vectors("plans", valid=False):
         for read in both_plans(case):
             with pytest.raises((paper.Rejected, VeilbandError)):
                 read()
+
+
+def test_rounds():
+    for case in vectors("rounds"):
+        joined = date.fromisoformat(case.get("joined", "2000-01-01"))
+        ours = make_study(rounds=case["rounds"]).rounds.of_wearer(joined)
+        spans = [tuple(map(date.fromisoformat, span)) for span in case["first_last_closing"]]
+        assert [
+            (ours.first_day(at), ours.last_day(at), ours.closing_day(at)) for at in range(ours.count)
+        ] == spans
+        assert paper.calendar(case["rounds"], joined) == spans
+        for text, number in case["round_of"].items():
+            day = date.fromisoformat(text)
+            assert ours.containing(day) == paper.round_of(case["rounds"], day, joined) == number
+
+
+@pytest.mark.parametrize("check", [checked_url, paper.checked])
+def test_urls(check):
+    for case in vectors("urls"):
+        assert check(case["url"]).lower() == case["url"].lower()
+    for case in vectors("urls", valid=False):
+        with pytest.raises((paper.Rejected, VeilbandError)):
+            check(case["url"])
+
+
+def attribute(**keys):
+    return make_study(attributes=[{"name": "x", **keys}]).attributes[0]
+
+
+def test_categories():
+    for case in vectors("categories"):
+        assert attribute(categories=case["categories"]).code(case["value"]) == case["code"]
+        assert case["value"] is None or paper.category(case["categories"], case["value"]) == case["code"]
+    for case in vectors("categories", valid=False):
+        with pytest.raises(VeilbandError):
+            attribute(categories=case["categories"]).code(case["value"])
+        with pytest.raises(paper.Rejected):
+            paper.category(case["categories"], case["value"])
+
+
+def test_means():
+    for _, mean_range, value, code, grid, draw, point in map(dict.values, vectors("means")):
+        assert (
+            attribute(mean_range=mean_range).scale_code(value) == paper.scale_code(value, *mean_range) == code
+        )
+        noise = SimpleNamespace(below=lambda count, bound, draw=draw: np.full(count, draw, np.uint32))
+        assert grid_points(np.array([code]), grid, noise)[0] == paper.grid_point(code, grid, draw) == point
 
 
 def exact_threshold(mechanism, budget, cells, size):
@@ -134,9 +195,10 @@ def test_sealing():
             opened(case)
 
 
-def test_the_page_lists_every_problem():
-    listed = re.findall(r"^\| `([a-z-]+)` \| (\d{3}) \| (yes|no) \|", PAGE, re.MULTILINE)
-    known = [one for one in vars(problems).values() if isinstance(one, problems.Problem)]
-    assert sorted(listed) == sorted(
-        (one.name, str(one.status), "yes" if one.retry else "no") for one in known
-    )
+def test_every_problem_is_documented_and_the_page_names_no_other():
+    known = {one.name: one.status for one in vars(problems).values() if isinstance(one, problems.Problem)}
+    document = json.loads((ROOT / "docs/openapi.json").read_text("utf-8"))
+    examples = document["components"]["responses"]["Problem"]["content"][problems.MEDIA_TYPE]["examples"]
+    assert {name: example["value"]["status"] for name, example in examples.items()} == known
+    named = re.findall(r"`([a-z]+(?:-[a-z]+)+)`", PAGE.partition("## Problems")[2].partition("\n## ")[0])
+    assert named and set(named) <= set(known)
