@@ -1,9 +1,10 @@
 """Several workers on one database, and failures: each is retryable, and the report then counts once."""
 
+import asyncio
 import os
 import re
 import secrets
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import date
 
 import psutil
@@ -16,6 +17,8 @@ from tests.operations.stock import kept_tally
 from tests.services.wire import eventually, fetch, join, together, upload
 from veilband.privacy.reports import decode
 from veilband.protocol import problems
+from veilband.service.database import Database
+from veilband.service.sessions import Session
 from veilband.stats.tally import Tally
 
 ROUNDS = {"every": "day", "start": date(2027, 3, 1), "end": date(2027, 3, 12), "per_device": 3}
@@ -81,6 +84,29 @@ def failing_database(services, party):
         yield
     finally:
         process.rlimit(psutil.RLIMIT_FSIZE, usual)
+
+
+def test_sqlite_never_checkpoints_while_another_connection_writes(tmp_path):
+    """The overlap that SQLite's WAL-reset bug needs. A checkpoint shows as a change of the main file."""
+    file = tmp_path / "collector/collector.db"
+
+    async def scene(database, session):
+        with database.writing() as connection:
+            connection.exec_driver_sql("CREATE TABLE scratch (cell)")
+        before = file.stat().st_size
+        with database.writing():
+            checkpoint = asyncio.create_task(session.tidy())
+            await asyncio.wait([checkpoint], timeout=0.3)
+            assert file.stat().st_size == before
+        await checkpoint
+        assert file.stat().st_size > before
+
+    with (
+        deployed(tmp_path, started=False) as services,
+        Database(services.folders["collector"]) as database,
+        closing(Session(database)) as session,
+    ):
+        asyncio.run(scene(database, session))
 
 
 @pytest.mark.parametrize("database", DATABASES)

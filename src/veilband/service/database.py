@@ -1,9 +1,13 @@
 """A service's database, SQLite or PostgreSQL, kept at this release's schema."""
 
+import math
+import os
 import sqlite3
+import sys
+import time
 from binascii import a2b_base64
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +20,7 @@ from veilband.service.settings import DATABASE_URL, PARTIES, Folder
 
 LOCK_SECONDS = 5
 
+_LOCK_PAUSE_SECONDS = 0.001
 _MIGRATION_LOCK = int.from_bytes(b"veilband")
 _SQLITE_SETTINGS = (
     # Keys are random, so each new row rewrites a page of its own. Small pages make that cheaper.
@@ -52,6 +57,15 @@ def _decode(text: str | None, encoding: str) -> bytes | None:
     return None if text is None else a2b_base64(text)
 
 
+def _locked(descriptor: int) -> bool:
+    import fcntl
+
+    with suppress(BlockingIOError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
 class Database:
     """Opening one brings an older schema up to date, and refuses a newer one untouched."""
 
@@ -86,9 +100,9 @@ class Database:
         self.engine.dispose()
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
+    def writing(self, wait: float = LOCK_SECONDS) -> Iterator[sa.Connection]:
         """A transaction that is durable once the block ends."""
-        with self.failures(), self.engine.begin() as connection:
+        with self.write_lock(wait), self.failures(), self.engine.begin() as connection:
             if self.embedded:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -101,6 +115,25 @@ class Database:
                 "BEGIN" if self.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
             )
             yield connection
+
+    def write_lock(self, wait: float = LOCK_SECONDS) -> ExitStack:
+        """Take the lock that every write to SQLite and every checkpoint holds. Leaving the result frees it.
+
+        Before 3.51.3, a checkpoint that starts during another connection's commit can lose that commit:
+        https://sqlite.org/wal.html#walresetbug. SQLite's own locks let the two overlap.
+        """
+        with ExitStack() as held:
+            if self._file and sys.platform != "win32":
+                # On the folder, since closing any descriptor of the file itself would drop SQLite's locks.
+                held.callback(os.close, folder := os.open(self._file.parent, os.O_RDONLY))
+                deadline = time.monotonic() + wait
+                while not _locked(folder):
+                    if time.monotonic() >= deadline:
+                        raise StorageError(
+                            f"The {self.party}'s database is locked by another process. Try again."
+                        )
+                    time.sleep(_LOCK_PAUSE_SECONDS)
+            return held.pop_all()
 
     @contextmanager
     def failures(self) -> Iterator[None]:
@@ -147,15 +180,18 @@ class Database:
         known = sorted((script.stem.removeprefix("v") for script in scripts.glob("v*.py")), key=int)
         with self.reading() as connection:
             version = self._version(connection, known)
-        if self.embedded:
-            self._use_write_ahead_log()
+            journal = self.embedded and connection.exec_driver_sql("PRAGMA journal_mode").scalar()
+        if self.embedded and journal != "wal":
+            with self.write_lock(), self.failures(), self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         if version == known[-1]:
             return
         # Imported only when there is work for it, since it doubles a service's start-up time.
         from alembic import command
         from alembic.config import Config
 
-        with self.writing() as connection:
+        # Another worker may be migrating already, for as long as that takes.
+        with self.writing(wait=math.inf) as connection:
             if not self.embedded:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             self._version(connection, known)
@@ -164,16 +200,6 @@ class Database:
             config.set_main_option("path_separator", "newline")
             config.set_main_option("version_locations", str(scripts).replace("%", "%%"))
             command.upgrade(config, "head")
-
-    def _use_write_ahead_log(self) -> None:
-        with self.failures(), self.engine.connect() as connection:
-            try:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            except DBAPIError:
-                # Of two processes that switch at once, SQLite fails one without waiting for the other.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-                connection.rollback()
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
     def _version(self, connection: sa.Connection, known: list[str]) -> str | None:
         tables = sa.inspect(connection).get_table_names()

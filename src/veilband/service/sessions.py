@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
-from veilband.service.database import LOCK_SECONDS, Database
+from veilband.service.database import Database, StorageError
 
 _Result = TypeVar("_Result")
 
-_SQLITE_SETTINGS = ("cache_size = -65536", "wal_autocheckpoint = 16384")
+# Writers wait for the write lock instead, so only a reader or another program can make SQLite busy.
+_SQLITE_SETTINGS = ("cache_size = -65536", "wal_autocheckpoint = 16384", "busy_timeout = 20")
 _POSTGRES_SETTINGS = (
     "SET statement_timeout = '10s'",
     "SET idle_in_transaction_session_timeout = '30s'",
@@ -51,8 +53,8 @@ class Session:
                 return await self._in_thread(self._call, _transact, work, *arguments)
             # SQLite gives up the interpreter at every row, so in a thread it would starve beside a busy
             # event loop. Only its waits go there: for another process's lock, and for the disk.
-            with self._database.failures(), self._engine.connect() as connection:
-                await self._in_thread(connection.exec_driver_sql, "BEGIN IMMEDIATE")
+            with await self._write_lock(), self._database.failures(), self._engine.connect() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
                 result = work(connection, *arguments)
                 await self._in_thread(connection.commit)
                 return result
@@ -62,12 +64,23 @@ class Session:
 
     async def tidy(self) -> None:
         """Wipe SQLite's log of deleted rows and the order of writes. Have PostgreSQL plan afresh."""
+        if not self._database.embedded:
+            await self.read(_run, "DISCARD PLANS")
+            return
+        # While another process reads, this does what it can. A later call finishes.
         async with self._turn:
-            await self._in_thread(self._call, _tidy)
+            with await self._write_lock():
+                await self._in_thread(self._call, _run, "PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._thread.shutdown()
         self._engine.dispose()
+
+    async def _write_lock(self) -> ExitStack:
+        try:
+            return self._database.write_lock(wait=0)
+        except StorageError:
+            return await self._in_thread(self._database.write_lock)
 
     def _in_thread(self, function: Callable[..., _Result], *arguments: object) -> Awaitable[_Result]:
         return asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
@@ -85,13 +98,8 @@ class Session:
                 return work(connection, *arguments)
 
 
-def _tidy(connection: sa.Connection) -> None:
-    if connection.dialect.name != "sqlite":
-        connection.exec_driver_sql("DISCARD PLANS")
-        return
-    # While another process reads, this does what it can without waiting. A later call finishes.
-    for pragma in ("busy_timeout = 0", "wal_checkpoint(TRUNCATE)", f"busy_timeout = {1000 * LOCK_SECONDS}"):
-        connection.exec_driver_sql(f"PRAGMA {pragma}").close()
+def _run(connection: sa.Connection, statement: str) -> None:
+    connection.exec_driver_sql(statement).close()
 
 
 def _transact(connection: sa.Connection, work: Callable[..., _Result], *arguments: object) -> _Result:
