@@ -187,12 +187,12 @@ def test_takeouts_csv_adds_the_days_that_its_json_lacks(tmp_path):
         "steps_2024-03-01.csv": "timestamp,steps\n2024-03-01T12:00:00Z,95\n2024-03-02T12:00:00Z,60\n",
         "sleep-2024-03-01.json": logs(("01T23:00:00", "02T07:00:00", 420)),
         "UserSleeps.csv": "sleep_start,sleep_end,end_utc_offset,minutes_asleep\n"
-        + "".join(f"2024-03-0{day} 13:00+0000,2024-03-0{day} 21:00+0000,+10:00,420\n" for day in (1, 2)),
+        + "".join(f"2024-03-0{day} 13:00+0000,2024-03-0{day} 21:00+0000,+10:00,440\n" for day in (1, 2)),
     }
     assert days(saved(tmp_path, files), timezone="Australia/Brisbane") == {
         "2024-03-01": (137, None, None),
         "2024-03-02": (60, 420, None),
-        "2024-03-03": (None, 420, None),
+        "2024-03-03": (None, 440, None),
     }
 
 
@@ -202,3 +202,13 @@ def test_the_newest_algorithms_night_stands_though_it_is_shorter(tmp_path):
         f"2024-03-01 {row.replace(',', ',2024-03-01 ', 1)}" for row in rows
     )
     assert only(1, days(saved(tmp_path, {"a.csv": text}), timezone="UTC")) == {"03-01": 90}
+
+
+def test_a_workouts_live_pace_is_not_added_and_a_rates_label_outlives_another_zone(tmp_path):
+    files = {
+        "steps_2024-03-01.csv": "timestamp,steps,data source\n2024-03-01T12:00:00Z,95,Versa 4\n",
+        "live_pace_2024-03-01.csv": "timestamp,steps,distance millimeters,data source\n"
+        "2024-03-01T12:00:07Z,2,1430,Versa 4\n",
+        "daily_resting_heart_rate.csv": "timestamp,beats per minute\n2024-02-29T19:00:00-05:00,61\n",
+    }
+    assert days(saved(tmp_path, files), timezone="UTC") == {"2024-03-01": (95, None, 61)}

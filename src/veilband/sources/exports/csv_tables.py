@@ -1,6 +1,7 @@
 """The tables in a vendor's CSV file, found by their column names. One file may hold several."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -19,18 +20,17 @@ _NOT_NAME = str.maketrans("", "", " _\"'\xa0")
 
 def read_csv(file: File, layouts: Sequence[Layout], records: Records) -> bool:
     """Read each table under the first layout that it fits, if one has its header near the top."""
-    headers = _possible_headers(file.head)
+    if not layouts or not (headers := _possible_headers(file.head)):
+        return False
     top = f"{file.base_name}\n{file.head[:4000]}"
     named = set[str]().union(*headers)
-    layouts = [
-        layout
-        for layout in layouts
-        if not layout.mark or (_has_columns(layout, named) and re.search(layout.mark, top, re.I | re.M))
+    likely = [
+        each for each in layouts if _has_columns(each, named) and re.search(each.mark, top, re.I | re.M)
     ]
-    if not any(
-        _fits(layout, header) for layout in layouts if _has_columns(layout, named) for header in headers
-    ):
+    if not any(_fits(layout, header) for layout in likely for header in headers):
         return False
+    # Other tables may follow further down.
+    layouts = [layout for layout in layouts if layout in likely or not layout.mark]
     file.check_size(_MOST_MEGABYTES)
     order = None
     for tables in _batches(file, layouts):
@@ -119,5 +119,5 @@ def _spellings(name: str) -> list[str]:
 
 def _key(name: str) -> str:
     """A column's name without its case, its spaces, or the table's name that Samsung puts before some."""
-    key = name.casefold().translate(_NOT_NAME).strip()
+    key = unicodedata.normalize("NFKC", name).casefold().translate(_NOT_NAME).strip()
     return key.rpartition(".")[2] if key.startswith("com.samsung.") else key

@@ -18,13 +18,13 @@ _SAME_LOG = 120
 
 
 class SleepLog(NamedTuple):
-    """A whole night or nap. Where logs overlap, the newest `version` of the vendor's algorithm counts."""
+    """A whole night or nap. Where logs overlap, only those of the lowest `precedence` count."""
 
     start: int
     end: int
     minutes: float
     date: dt.date
-    version: int = 0
+    precedence: int = 0
     id: str = ""
 
 
@@ -32,8 +32,8 @@ def minutes_by_date(stages: Iterable[Batch], logs: list[SleepLog]) -> dict[dt.da
     """Stages know the minutes awake, so a log counts only where there are none."""
     minutes = {log.date: 0.0 for log in logs if not log.minutes}
     sleeps = [night for batch in stages for night in _nights(batch)]
-    for version in sorted({log.version for log in logs}, reverse=True):
-        rivals = [log for log in logs if log.version == version and log.minutes]
+    for precedence in sorted({log.precedence for log in logs}):
+        rivals = [log for log in logs if log.precedence == precedence and log.minutes]
         sleeps += _without_repeats(_clear_of(sorted(sleeps), rivals))
     for night in _joined(sorted(sleep for sleep in sleeps if sleep.minutes)):
         waking = max(part.date for part in night)

@@ -7,7 +7,7 @@ from functools import partial
 from veilband.errors import DataError
 from veilband.sources import delimited
 from veilband.sources.exports import cells
-from veilband.sources.exports.days import MOST_SLEEP_MINUTES, MOST_STEPS
+from veilband.sources.exports.days import MOST_HEART_RATE, MOST_SLEEP_MINUTES, MOST_STEPS
 from veilband.sources.exports.files import File
 from veilband.sources.exports.records import Records
 from veilband.sources.exports.sleep import SleepLog
@@ -107,6 +107,14 @@ def _add_csv_steps(table: Table, records: Records) -> None:
     )
 
 
+def _add_csv_rates(table: Table, records: Records) -> None:
+    """The stamp is a midnight in UTC that only labels the day, in whatever zone it was saved again."""
+    for time, rate in zip(
+        table.times("timestamp"), table.amounts("beats per minute", MOST_HEART_RATE), strict=True
+    ):
+        records.add_day("resting_heart_rate", time and date_of(seconds(time) // DAY), rate)
+
+
 def _add_csv_sleeps(table: Table, records: Records) -> None:
     """A night is listed in UTC for each version of the algorithm. Keep it in local time, as the JSON does."""
     columns = (
@@ -120,24 +128,21 @@ def _add_csv_sleeps(table: Table, records: Records) -> None:
         if start and end:
             offset = offset_at(seconds(end), zone)
             waking = seconds(end) + offset
-            version = re.search(r"\d{1,2}$", algorithm)
-            log = SleepLog(
-                seconds(start) + offset,
-                waking,
-                minutes,
-                date_of(waking // DAY),
-                int(version[0]) if version else 0,
-            )
+            # The JSON's own log comes first, and then the newest version.
+            version = re.search(r"\d\d?$", algorithm)
+            precedence = 100 - int(version[0] if version else 0)
+            log = SleepLog(seconds(start) + offset, waking, minutes, date_of(waking // DAY), precedence)
             records.sleep_logs.append(log)
 
 
 _csv_steps = partial(Layout, date="timestamp", steps="steps", read=_add_csv_steps)
 
 LAYOUTS = (
-    _csv_steps(others=("data source",)),
+    # The live pace of a workout repeats its steps by the second.
+    _csv_steps(others=("data source",), without=("distance millimeters",)),
     _csv_steps(mark=r"^steps_\d{4}-"),
     # All other heart rates have the same columns.
-    Layout(date="timestamp", heart_rate="beats per minute", mark=r"resting.heart.rate"),
+    Layout(date="timestamp", heart_rate="beats per minute", mark=r"resting.heart.rate", read=_add_csv_rates),
     Layout(
         start="sleep_start",
         end="sleep_end",

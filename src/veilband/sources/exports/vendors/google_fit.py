@@ -8,7 +8,7 @@ import msgspec
 from veilband.sources.exports.files import File
 from veilband.sources.exports.records import Records
 from veilband.sources.exports.sleep import SleepLog
-from veilband.sources.exports.tables import Layout, load_json
+from veilband.sources.exports.tables import PLAIN_NAMES, Layout, load_json
 from veilband.sources.exports.timeline import UNKNOWN_OFFSET, Rank
 from veilband.sources.exports.times import DAY, date_of, find_zone, offset_at, seconds
 
@@ -19,6 +19,7 @@ LAYOUTS = (
         "|Numero di passi|Contagem de passos|Aantal stappen|Stappentelling|Liczba kroków|Počet kroků"
         "|Antal steg|Antal skridt|Antall skritt|Askelmäärä|Adım sayısı|Число шагов|Количество шагов"  # noqa: RUF001
         "|歩数|걸음 수|步数|步數",
+        without=(*PLAIN_NAMES, "id", "person", "participant", "time"),
     ),
 )
 
