@@ -1,6 +1,5 @@
 """What happens after joining: waves, amendments, an early end, tightening, leaving and coming back."""
 
-import sqlite3
 import subprocess
 import sys
 from contextlib import closing
@@ -11,9 +10,10 @@ import pytest
 from tests.device.world import GENDER, STEPS, VALUES, WIDE, daily, day, waves
 from veilband import VeilbandError
 from veilband.device.calendar_file import calendar_of
-from veilband.device.home import in_memory
+from veilband.device.home import in_memory, opened
 from veilband.device.joining import accept, look, membership_by
 from veilband.device.ledger import Ledger
+from veilband.device.reporting import send
 from veilband.protocol.exchanges import run
 from veilband.protocol.invitation import Invitation
 from veilband.protocol.messages import REPORTS
@@ -214,8 +214,9 @@ def test_a_revoked_link_spends_nothing(world):
     device = world.join(link)
     with world.services.roster() as roster:
         roster.revoke(link)
-    with pytest.raises(VeilbandError, match="revoked"):
-        device.report(VALUES)
+    with opened(world.home) as connection, pytest.raises(VeilbandError, match="revoked"):
+        ledger = Ledger(connection, world.today)
+        run(send(ledger, *ledger.memberships().values(), device.preview(VALUES)), world)
     with pytest.raises(VeilbandError, match="withdrawn"):
         world.join(link, home=world.folder / "other")
     assert device.status().spent == 0
@@ -227,7 +228,7 @@ def test_the_calendar_has_a_reminder_for_each_round_left_and_does_not_name_the_s
     before = device.calendar().split("\r\n")
     device.report(VALUES)
     url = f"https://page.example/#{'x' * 200}\r\nEND:VEVENT"
-    with closing(sqlite3.connect(world.home / "ledger.sqlite")) as connection:
+    with opened(world.home) as connection:
         ledger = Ledger(connection, world.today)
         text = calendar_of(ledger, *ledger.memberships().values(), url)
     assert max(map(len, text.encode().split(b"\r\n"))) <= 75 and study.name not in text

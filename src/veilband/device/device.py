@@ -162,7 +162,7 @@ class Device:
         """Add noise to a preview's rounds, spend them and send them."""
         with self._ledger() as ledger:
             member = self._member(ledger, preview.study)
-            return self._run(member.ca, reporting.send(ledger, member, preview))
+            return self._run(member.ca, reporting.send(ledger, member, preview, keep_for_reissue=True))
 
     def sync(self, *, study: str | None = None) -> list[RoundOutcome]:
         """Send what outages left queued and hear of amendments, for every study unless one is named."""

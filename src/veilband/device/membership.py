@@ -3,7 +3,7 @@
 The wearer's own changes take effect at once, with or without a network. The authority is told when it can be.
 """
 
-from contextlib import suppress
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -14,8 +14,10 @@ from veilband.errors import VeilbandError
 from veilband.protocol.exchanges import Exchange, Unreachable, read_standing
 from veilband.protocol.joining import as_amended
 from veilband.protocol.messages import Standing
-from veilband.protocol.problems import LEFT, UNKNOWN_CREDENTIAL, Refused
+from veilband.protocol.problems import LEFT, UNKNOWN_CREDENTIAL, Problem, Refused
 from veilband.text import quoted
+
+MEMBERSHIP_OVER = (UNKNOWN_CREDENTIAL, LEFT)
 
 
 def check_in(ledger: Ledger, member: Membership) -> Exchange[Membership]:
@@ -28,12 +30,14 @@ def check_in(ledger: Ledger, member: Membership) -> Exchange[Membership]:
     return member
 
 
-def try_check_in(ledger: Ledger, member: Membership) -> Exchange[Membership | None]:
-    """None if no answer came. Only a membership that is over is an error."""
+def try_check_in(
+    ledger: Ledger, member: Membership, stopping: Collection[Problem] = MEMBERSHIP_OVER
+) -> Exchange[Membership | None]:
+    """None if it fails, unless by one of the `stopping` problems."""
     try:
         return (yield from check_in(ledger, member))
     except (Refused, Unreachable) as error:
-        if isinstance(error, Refused) and error.problem.type in (UNKNOWN_CREDENTIAL.type, LEFT.type):
+        if isinstance(error, Refused) and any(error.problem.type == each.type for each in stopping):
             raise
         return None
 
@@ -53,9 +57,7 @@ def tighten(ledger: Ledger, member: Membership, level: int) -> Exchange[Membersh
                 f"which is the weight {weight}, and that stands. It can only become more private."
             )
         member = _tightened(ledger, member, level)
-    with suppress(Unreachable, Refused):
-        member = yield from check_in(ledger, member)
-    return member
+    return (yield from try_check_in(ledger, member, stopping=())) or member
 
 
 def leave(ledger: Ledger, member: Membership, tell: bool = True) -> Exchange[bool]:

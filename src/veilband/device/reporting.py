@@ -1,11 +1,10 @@
 """Reporting a round: spend and save in one transaction, then send what was saved until it is acknowledged."""
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from veilband.device.ledger import Ledger, Membership
-from veilband.device.membership import check_in, is_outage, try_check_in
+from veilband.device.membership import MEMBERSHIP_OVER, is_outage, try_check_in
 from veilband.device.outcome import Outcome, RoundOutcome, outcome_of, why_not_due
 from veilband.device.preview import Preview
 from veilband.device.schedule import has_begun, has_closed, has_ended
@@ -21,11 +20,18 @@ _OUTCOMES = {"sent": Outcome.SENT, "carried": Outcome.ALREADY_REPORTED, "expired
 _NEVER_TAKEN = (problems.ROUNDS_USED.type, problems.STUDY_CLOSED.type, problems.LEFT.type)
 
 
-def send(ledger: Ledger, member: Membership, preview: Preview) -> Exchange[list[RoundOutcome]]:
-    """Spend the previewed rounds that are still due, and send the queue. With nothing to do, say why not."""
+def send(
+    ledger: Ledger, member: Membership, preview: Preview, keep_for_reissue: bool = False
+) -> Exchange[list[RoundOutcome]]:
+    """Spend the previewed rounds that are still due, and send the queue. With nothing to do, say why not.
+
+    A dead credential is an error that spends nothing. An app that cannot give the values again later has them
+    queued first, with `keep_for_reissue`.
+    """
+    stopping = (problems.LEFT,) if keep_for_reissue else MEMBERSHIP_OVER
     # By the authority's clock, the latest date that it can be anywhere. Without an answer, ours must do.
     latest_day = ledger.today
-    if preview.rounds and (heard := (yield from try_check_in(ledger, member))):
+    if preview.rounds and (heard := (yield from try_check_in(ledger, member, stopping))):
         member, (_, latest_day) = heard, dates_at(heard.latest.now)
     found = [preview.idle] if preview.idle else []
     for each in preview.rounds:
@@ -50,8 +56,7 @@ def sync(ledger: Ledger, member: Membership) -> Exchange[list[RoundOutcome]]:
     outcomes = yield from deliver(ledger, member)
     if all(each.outcome is not Outcome.QUEUED for each in outcomes):
         # Nothing waits on it, and the next report will say what is wrong.
-        with suppress(Unreachable, Refused):
-            yield from check_in(ledger, member)
+        yield from try_check_in(ledger, member, stopping=())
     return outcomes
 
 
