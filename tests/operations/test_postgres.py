@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -10,11 +11,13 @@ import trustme
 
 from tests.deployment import deployed
 from tests.helpers import make_study, run
-from tests.operations.cluster import own_cluster
-from tests.services.wire import join
+from tests.operations.cluster import Cluster, own_cluster
+from tests.services.wire import eventually, fetch, join, together, upload
 from veilband.deployment import Deployment, free_url
 from veilband.errors import VeilbandError
+from veilband.protocol import problems
 from veilband.service.database import Database
+from veilband.service.settings import PARTIES
 from veilband.stats.planner import plan_for
 
 
@@ -104,3 +107,41 @@ def test_the_durability_of_commits_is_raised_but_never_lowered(tmp_path, cluster
         database.writing() as connection,
     ):
         assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == used
+
+
+@contextmanager
+def lost_standby(cluster):
+    cluster.configure(synchronous_standby_names="absent")
+    try:
+        yield
+    finally:
+        cluster.configure(synchronous_standby_names="")
+
+
+@pytest.mark.parametrize("outage", [lost_standby, Cluster.frozen])
+def test_a_database_that_hangs_shows_and_holds_up_neither_callers_nor_a_stop(tmp_path, cluster, outage):
+    urls = {f"{party}_database": cluster.create(f"{outage.__name__}_{party}") for party in PARTIES}
+    with deployed(tmp_path, **urls) as services:
+
+        def readiness():
+            return together(
+                lambda url: fetch(url, "/readyz")[0], [services.authority_url, services.collector_url]
+            )
+
+        device = join(services.invite()[0])
+        envelope = device.envelope()
+        assert readiness() == [200, 200]
+        with outage(cluster):
+            eventually(lambda: readiness() == [503, 503])
+            ticket, receipt = together(
+                lambda call: call(), [device.ticket, lambda: upload(services.collector_url, envelope)]
+            )
+            assert ticket == problems.STORAGE_DOWN
+            assert receipt in (problems.STORAGE_DOWN, problems.AUTHORITY_DOWN)
+            assert all("does not answer" in services.log(party) for party in PARTIES)
+            (worker,) = services.workers["collector"].processes
+            services.stop("collector")
+            assert worker.exitcode == 1 and "stopped without its database" in services.log("collector")
+        services.start("collector")
+        eventually(lambda: readiness() == [200, 200])
+        assert upload(services.collector_url, envelope) == ["stored"]

@@ -92,7 +92,7 @@ def test_sqlite_never_checkpoints_while_another_connection_writes(tmp_path):
 
     async def scene(database, session):
         with database.writing() as connection:
-            connection.exec_driver_sql("CREATE TABLE scratch (cell)")
+            connection.exec_driver_sql("CREATE TABLE scratch AS SELECT zeroblob(100000)")
         before = file.stat().st_size
         with database.writing():
             checkpoint = asyncio.create_task(session.tidy())

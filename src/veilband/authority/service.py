@@ -118,6 +118,7 @@ class Authority:
         return await asyncio.to_thread(read)
 
     async def check_ready(self) -> None:
+        await self._writer.check()
         await self._reader.check()
 
     async def do_chores(self) -> None:

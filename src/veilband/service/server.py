@@ -2,8 +2,11 @@
 
 import asyncio
 import gc
+import logging
+import os
 import signal
 import socket
+import threading
 from collections.abc import Awaitable, Callable
 
 import uvicorn
@@ -17,6 +20,7 @@ from veilband.service.web import Application, Service, problem_for
 from veilband.service.workers import SHUTDOWN_SECONDS
 
 _CHORE_SECONDS = 5
+_CLOSE_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 30
 _YOUNG_OBJECTS = 20_000
 
@@ -58,12 +62,21 @@ def run_worker(
         log("started", url=folder.settings.url, port=listener.getsockname()[1])
         on_ready()
         await server.serve([listener])
+        # No thread that waits for a database can be interrupted, and a commit is safe to leave.
+        deadline = threading.Timer(_CLOSE_SECONDS, _give_up)
+        deadline.daemon = True
+        deadline.start()
         chores.cancel()
         await asyncio.gather(chores, return_exceptions=True)
         await service.close()
         log("stopped")
 
     uvloop.run(serve())
+
+
+def _give_up() -> None:
+    log("stopped without its database", logging.ERROR)
+    os._exit(1)
 
 
 async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:

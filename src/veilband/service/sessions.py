@@ -2,17 +2,26 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
 from veilband.service.database import Database, StorageError
+from veilband.service.grouping import Grouper
 
 _Result = TypeVar("_Result")
 
+_ANSWER_SECONDS = 10
+_CHECK_SECONDS = 3
+_MOST_CHECKS = 256
+# A commit waits for a standby only if it has written to the log. This writes to nothing else.
+_STANDBY_PROBE = (
+    "SELECT pg_logical_emit_message(true, 'veilband', '') "
+    "WHERE current_setting('synchronous_standby_names') <> ''"
+)
 # Writers wait for the write lock instead, so only a reader or another program can make SQLite busy.
 _SQLITE_SETTINGS = ("cache_size = -65536", "wal_autocheckpoint = 16384", "busy_timeout = 20")
 _POSTGRES_SETTINGS = (
@@ -39,18 +48,20 @@ class Session:
         )
         self._thread = ThreadPoolExecutor(1)
         self._turn = asyncio.Lock()
+        self._latest: Future[Any] | None = None
+        self._probes = Grouper(self._probe, largest=_MOST_CHECKS, most_waiting=_MOST_CHECKS)
 
     async def read(self, work: Callable[..., _Result], *arguments: object) -> _Result:
         async with self._turn:
             if self._database.embedded:
                 return self._call(work, *arguments)
-            return await self._in_thread(self._call, work, *arguments)
+            return await self._on_server(work, *arguments)
 
     async def write(self, work: Callable[..., _Result], *arguments: object) -> _Result:
         """Do work in a transaction, which is durable once this returns."""
         async with self._turn:
             if not self._database.embedded:
-                return await self._in_thread(self._call, _transact, work, *arguments)
+                return await self._on_server(_transact, work, *arguments)
             # SQLite gives up the interpreter at every row, so in a thread it would starve beside a busy
             # event loop. Only its waits go there: for another process's lock, and for the disk.
             with await self._write_lock(), self._database.failures(), self._engine.connect() as connection:
@@ -60,12 +71,21 @@ class Session:
                 return result
 
     async def check(self) -> None:
-        await self.read(sa.Connection.scalar, sa.select(1))
+        """Fail within seconds, unless the database answers and can commit."""
+        try:
+            await asyncio.wait_for(self._probes.submit([None]), _CHECK_SECONDS)
+        except TimeoutError:
+            raise self._stalled() from None
+
+    async def _probe(self, callers: list[None]) -> list[None]:
+        await self.read(_run, "SELECT 1" if self._database.embedded else _STANDBY_PROBE)
+        return callers
 
     async def tidy(self) -> None:
         """Wipe SQLite's log of deleted rows and the order of writes. Have PostgreSQL plan afresh."""
         if not self._database.embedded:
             await self.read(_run, "DISCARD PLANS")
+            await self.check()
             return
         # While another process reads, this does what it can. A later call finishes.
         async with self._turn:
@@ -81,6 +101,24 @@ class Session:
             return self._database.write_lock(wait=0)
         except StorageError:
             return await self._in_thread(self._database.write_lock)
+
+    async def _on_server(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        """Work that is overdue is left to finish, and more is refused until it has.
+
+        Cancelling a commit that waits for a standby would make it count without one.
+        """
+        if self._latest is None or self._latest.done():
+            self._latest = job = self._thread.submit(self._call, work, *arguments)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    return await asyncio.wrap_future(job)
+        raise self._stalled()
+
+    def _stalled(self) -> StorageError:
+        return StorageError(
+            f"The {self._database.party}'s database does not answer. Check that it is not frozen or "
+            "overloaded, and that its synchronous standby is connected."
+        )
 
     def _in_thread(self, function: Callable[..., _Result], *arguments: object) -> Awaitable[_Result]:
         return asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
