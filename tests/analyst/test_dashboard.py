@@ -1,17 +1,22 @@
 """The dashboard's own command against real services, by HTTP."""
 
 import socket
+from itertools import combinations
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 from starlette.datastructures import QueryParams
 
-from tests.analyst.dashboard import get, view
-from tests.helpers import run
+from tests.analyst.dashboard import get, serving, view
+from tests.analyst.trial import start_trial
+from tests.helpers import make_study, run
+from tests.operations.stock import noisy_reports, stock
 from tests.services.wire import fetch
 from veilband import VeilbandError
 from veilband.analyst.dashboard.form import Form
+from veilband.stats.outcomes import share_outcome
+from veilband.stats.power import Comparison, participants_to_detect, power
 from veilband.stats.sizing import participants_needed
 
 PLAN = "view=planning&epsilon=20&difference=10"
@@ -86,6 +91,29 @@ def test_the_plan_repeats_its_inputs_and_gives_the_need_for_one_round(dashboard,
     assert "900 participants · ε = 20 · 25.0% at weight 1/2, 75.0% at weight 1 · target ±2.25 points" in words
     needed = max(need.per_round for need in participants_needed(analyst.plan, 0.0225, [1, 3]))
     assert f"For ±2.25 points in one round{needed:,}" in words
+
+
+def test_participation_asks_for_no_crosstab_and_counts_those_waiting(services, tmp_path):
+    rounds = {"every": "day", "start": "2027-01-01", "end": "2027-12-31"}
+    study = make_study((20,) * 5, name="daily", rounds=rounds, levels=[1])
+    study = study.changed(
+        crosstabs=list(map(list, combinations([each.name for each in study.attributes], 2)))
+    )
+    analyst = start_trial(services, study, tmp_path)
+    for count in (20, 3):
+        stock(services.folders["collector"], analyst.plan, 80, list(noisy_reports(analyst.plan, count)))
+    with serving(analyst.home) as own:
+        words, rows = view(own, "view=participation&by=round")
+    assert "Waiting for their batch3" in words
+    assert (rows[0]["period"], rows[0]["reports"], rows[0]["waiting"]) == ("2027-03-22", "23", "3")
+
+
+def test_the_power_is_the_one_that_plan_gives(dashboard, analyst):
+    words, _ = view(dashboard, f"{PLAN}&participants=900&target=3&between=period")
+    outcome = share_outcome(analyst.study, 0, at_least=5000)
+    asked = Comparison(outcome=outcome, between="period", difference=0.1)
+    assert f"Power is {power(analyst.plan, asked, 900):.1%} with 900" in words
+    assert f"{participants_to_detect(analyst.plan, asked):,} participants give 80%" in words
 
 
 def test_one_ticked_attribute_keeps_its_crosstabs(dashboard):

@@ -2,22 +2,31 @@
 
 import csv
 import io
+import re
 import signal
+import subprocess
+from collections import Counter
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+import lxml.html
 import pytest
 from playwright.sync_api import expect
+from selenium.webdriver.support.wait import WebDriverWait
 
+from tests.analyst.conftest import ROUNDS
 from tests.analyst.dashboard import serving, view
-from tests.browsers import chromium
+from tests.analyst.trial import add_reports, start_trial
+from tests.browsers import PATIENCE, accessibility_faults, chromium, program, webkit
 from tests.helpers import make_study
-from tests.results.answers import AWKWARD
+from tests.results.answers import AWKWARD, TRIAL, result_of, study_of
 from veilband import Analyst
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import margins, participants_needed
 
 TABS = ["Shares", "Compare", "Trends", "Cross-tabs", "Participation", "Planning"]
+
+SETTLED = "body:not(:has([aria-busy=true], .chart:not(.drawn)))"
 
 expect.set_options(timeout=60_000)
 
@@ -51,8 +60,26 @@ def page(browser):
         yield watched
 
 
+@pytest.fixture(scope="module")
+def trial(services, tmp_path_factory):
+    """The dashboard of a running trial, with reports in its first, second and fourth weeks."""
+    analyst = start_trial(services, TRIAL.changed(rounds=ROUNDS), tmp_path_factory.mktemp("home"))
+    for number in (0, 1, 3):
+        add_reports(services, analyst, number, "control", 200, 0.2)
+        add_reports(services, analyst, number, "coaching", 200, 0.8)
+    with serving(analyst.home) as process:
+        process.analyst = analyst
+        yield process
+
+
+def downloaded(page):
+    with page.expect_download() as coming:
+        page.get_by_text("Download CSV").click()
+    return list(csv.DictReader(io.StringIO(coming.value.path().read_text("utf-8-sig"))))
+
+
 def settle(page):
-    page.wait_for_selector("body:not(:has([aria-busy=true], .chart:not(.drawn)))")
+    page.wait_for_selector(SETTLED)
 
 
 def show(page, tab):
@@ -108,10 +135,20 @@ def test_filters_change_the_view_and_its_csv_and_outlast_a_reload(dashboard, pag
     expect(page.locator(".card h3")).to_have_text(["<i>kind</i>"])
     page.reload()
     expect(page.locator(".card h3")).to_have_text(["<i>kind</i>"])
-    with page.expect_download() as coming:
-        page.get_by_text("Download CSV").click()
-    rows = list(csv.DictReader(io.StringIO(coming.value.path().read_text("utf-8-sig"))))
+    rows = downloaded(page)
     assert [(row["category"], row["reports"]) for row in rows[:2]] == [(AWKWARD[0], "100"), ("'=1+1", "100")]
+
+    page.get_by_text("Attributes:").click()
+    page.get_by_role("button", name="Clear").click()
+    expect(page.locator(".card h3")).to_have_count(2)
+    page.go_back()
+    expect(page.locator(".card h3")).to_have_text(["<i>kind</i>"])
+
+    for typed in ("11312027", "11"):
+        page.get_by_label("To", exact=True).press_sequentially(typed)
+        expect(page.get_by_role("alert")).to_contain_text("unfinished, or does not exist")
+        page.reload()
+        settle(page)
 
     page.get_by_label("From", exact=True).fill("2027-04-05")
     expect(page.locator(".notice.empty")).to_contain_text("no reports here yet")
@@ -130,8 +167,12 @@ def test_the_planning_panel_by_keyboard_at_a_phones_width(dashboard, analyst, pa
             page.keyboard.press("ArrowRight")
         settle(page)
         expect(page.get_by_role("radio", name=tab)).to_be_checked()
-        expect(page.locator(".chart, [role=alert]:visible").first).to_be_visible()
+        expect(page.locator(".chart").first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+        page.locator("#view details").evaluate_all("all => all.forEach(each => each.open = true)")
+        assert page.locator(".scroll").evaluate_all(
+            "all => all.every(box => box.scrollWidth <= box.clientWidth)"
+        )
     # Participants, ε, the mix "As so far" and the target.
     for keys in ("2500", "3", "As", "2"):
         page.keyboard.press("Tab")
@@ -167,6 +208,10 @@ def test_loading_empty_refused_and_stopped_states(services, dashboard, page, tmp
         page.get_by_text("Refresh").click()
         expect(page.get_by_role("alert")).to_contain_text("Ask the study lead")
 
+        Analyst.join(*services.invite("analyst", study="fresh"), tmp_path)
+        page.get_by_text("Refresh").click()
+        expect(page.get_by_role("alert")).to_be_hidden()
+
         own.send_signal(signal.SIGINT)
         assert own.wait(60) == 130
         assert "Traceback" not in own.stderr.read()
@@ -180,3 +225,168 @@ def test_the_report_draws_from_its_one_file(analyst, page, tmp_path):
     settle(page)
     expect(page.locator(".chart.drawn")).to_have_count(4)
     assert_names_are_text(page)
+
+
+def numbers_in(cell):
+    return [float(each) for each in re.findall(r"-?[\d.]+", cell.replace(",", "").replace("−", "-"))]
+
+
+def assert_shown_as(cell, *values):
+    """The cell holds these values or their percentages, rounded to the decimals that it shows."""
+    decimals = len(re.search(r"\d[\d,]*\.?(\d*)", cell)[1])
+    assert any(
+        numbers_in(cell)
+        == pytest.approx([scale * float(value) for value in values], abs=0.51 * 10**-decimals)
+        for scale in (1, 100)
+    ), (cell, values)
+
+
+def test_each_download_holds_the_tables_on_screen_while_reports_arrive(services, trial, page):
+    keys = {
+        "95% interval": ("low", "high"),
+        "estimate": ("estimate",),
+        "share": ("share",),
+        "power": ("power",),
+    }
+    keys |= {"reports": ("reports",), "waiting": ("waiting",)}
+    page.goto(f"{trial.url}?end=2027-03-10")
+    settle(page)
+    for tab in TABS:
+        show(page, tab)
+        page.evaluate("clearTimeout(timer)")  # or an update could fall between the two readings
+        add_reports(services, trial.analyst, 1, "control", 22, 1)
+        rows, screen = iter(downloaded(page)), lxml.html.fromstring(page.locator("#view").inner_html())
+        checked = 0
+        for table in screen.iter("table"):
+            headings = [cell.text for cell in table.find("thead/tr")]
+            for line, row in zip(table.xpath("tbody/tr[td]"), rows, strict=False):
+                assert line[0].text in row.values() or tab in ("Participation", "Planning")
+                assert tab == "Planning" or "2027-03-01" <= row["first_day"] < row["last_day"] <= "2027-03-14"
+                margin = "margin_per_round" if "one round" in row["table"] else "margin"
+                for heading, cell in zip(headings, line, strict=True):
+                    if heading in keys:
+                        assert_shown_as(cell.text, *(row[key] for key in keys[heading]))
+                    elif heading == "margin" and "points" in cell.text:
+                        assert_shown_as(cell.text, row[margin])
+                checked += 1
+        assert (checked, next(rows, None)) == (len(screen.xpath("//tr[td]")), None)
+        assert checked
+        assert not accessibility_faults(page)
+
+
+def test_the_page_updates_itself_keeps_its_tables_and_downloads_through_an_outage(services, trial, page):
+    page.clock.install()
+    page.goto(f"{trial.url}?view=crosstabs&start=2027-03-22")
+    expect(headline(page, "Reports").first).to_have_text("400")
+    page.get_by_text("Shares within groups", exact=True).click()
+    add_reports(services, trial.analyst, 3, "coaching", 4)
+    page.clock.fast_forward("10:00")
+    expect(headline(page, "Waiting")).to_have_text("4")
+    expect(page.get_by_role("rowheader", name="among smoker = yes").first).to_be_visible()
+
+    services.stop("collector")
+    try:
+        page.get_by_text("Refresh").click()
+        expect(page.get_by_role("alert")).to_contain_text("The collector did not answer")
+        assert {(row["reports"], row["waiting"]) for row in downloaded(page)} == {("404", "4")}
+    finally:
+        services.start("collector")
+
+
+def test_compare_draws_the_effect_and_the_group_filter_reaches_every_view(trial, page):
+    page.goto(f"{trial.url}?view=compare&end=2027-03-07")
+    page.get_by_label("Figure").first.select_option(label="8,000 or more")
+    result = trial.analyst.query(end="2027-03-07")
+    coached, control = (
+        result.share("steps", at_least=8000, among={"arm": arm}) for arm in ("coaching", "control")
+    )
+    effect = coached - control
+    expect(page.locator(".conclusion")).to_contain_text(
+        f"a difference of {100 * effect.estimate:+.1f} points"
+    )
+    settle(page)
+    drawn = page.locator(".chart").nth(1).evaluate("chart => chart.data.map(trace => trace.x)")
+    assert [*drawn[1][:2], *drawn[2]] == pytest.approx([effect.low, effect.high, effect.estimate])
+
+    page.get_by_label("Among arm").select_option(label="coaching")
+    for tab in ("Shares", "Trends", "Participation", "Planning", "Cross-tabs"):
+        show(page, tab)
+        expect(page.locator(".summary")).to_contain_text("among arm = coaching")
+    expect(headline(page, "Reports").first).to_have_text("200")
+
+
+@pytest.mark.parametrize("locale", ["en-US", "de-DE"])
+def test_decimal_commas_and_thousands_are_read_rightly(trial, browser, locale):
+    plan = plan_for(trial.analyst.study.changed(epsilon=0.5))
+    needed = max(need.overall for need in participants_needed(plan, 0.025))
+    with watched_page(browser, locale=locale) as page:
+        page.goto(f"{trial.url}?view=planning&measure0=from1")
+        for label, typed in {
+            "Participants": "20.000",
+            "Budget ε": "0,5",
+            "Target": "2,5",
+            "Difference": "7,5",
+        }.items():
+            field = page.get_by_role("textbox", name=label)
+            field.clear()
+            field.press_sequentially(typed)
+        expect(page.locator(".card").last).to_contain_text("a difference of 7.5 points by arm")
+        expect(page.locator(".summary")).to_contain_text("20,000 participants · ε = 0.5")
+        expect(headline(page, "Participants for ±2.5")).to_have_text(f"{needed:,}")
+
+
+def test_the_printed_report_holds_every_number_in_type_that_can_be_read(trial, page, tmp_path):
+    trial.analyst.query(by="round").save_html(tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    settle(page)
+    page.pdf(path=tmp_path / "report.pdf", format="A4")
+    command = [program("pdftotext"), "-bbox", tmp_path / "report.pdf", "-"]
+    printed = lxml.html.fromstring(subprocess.run(command, capture_output=True, check=True).stdout.decode())
+    cells = lxml.html.parse(tmp_path / "report.html").xpath("//td/text()")
+    wanted = Counter(word for cell in cells for word in cell.split() if re.search(r"\d", word))
+    assert wanted.total() > 300
+    assert not wanted - Counter(word.text for word in printed.iter("word"))
+    assert (
+        min(
+            float(word.get("ymax")) - float(word.get("ymin"))
+            for word in printed.iter("word")
+            if "%" in word.text
+        )
+        > 8
+    )
+    assert "characteristic" in next(printed.iter("page")).text_content()
+
+
+def test_every_row_of_a_long_table_can_be_found(page, tmp_path):
+    result_of(study_of([f"job {number}" for number in range(300)])).save_html(tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    card = page.locator(".card", has_text="steps × gender")
+    card.get_by_text("Numbers").click()
+    card.get_by_role("searchbox").fill("MISSING 299")
+    expect(card.locator("td:first-child:visible")).to_have_text(["missing × job 299"])
+
+
+def test_table_one_is_copied_as_a_table(trial, browser, tmp_path):
+    trial.analyst.query().save_html(tmp_path / "report.html")
+    with watched_page(browser) as page:
+        page.goto((tmp_path / "report.html").as_uri())
+        page.get_by_text("Copy the table").click()
+        editor = page.context.new_page()
+        editor.set_content("<div contenteditable>.</div>")
+        editor.locator("div").press("Control+v")
+        expect(editor.locator("table td")).to_have_text(page.locator(".captioned td").all_text_contents())
+
+
+def test_the_main_path_in_webkit(trial):
+    with webkit() as driver:
+        driver.get(trial.url)
+        for tab in TABS:
+            driver.find_element("xpath", f"//*[@class='tabs']//span[.='{tab}']").click()
+            WebDriverWait(driver, PATIENCE).until(lambda _: driver.find_elements("css selector", SETTLED))
+            assert driver.find_elements("css selector", ".chart .main-svg")
+            assert driver.find_elements("css selector", "#view td")
+            assert driver.find_element("id", "download").is_displayed()
+        driver.back()
+        WebDriverWait(driver, PATIENCE).until(
+            lambda _: "Reports over time" in driver.find_element("id", "view").text
+        )

@@ -1,11 +1,14 @@
 """Answers with chosen numbers, so that a test knows what each outlet must show."""
 
+from hashlib import sha256
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 
 import veilband as vb
 from veilband import Result, Study, Tally
+from veilband.privacy.entropy import Noise
 from veilband.protocol.queries import Query, select
 from veilband.stats.answers import Asked, answer_of, period_of
 from veilband.stats.estimates import Answer, Distribution, Estimates, Period, Share
@@ -90,8 +93,15 @@ TRIAL = Study.from_document(
 )
 
 
+def seeded_reports(study, table, weight=1, seed=0):
+    """The same noise in every run, so that no rare draw fails a test of words."""
+    key = sha256(repr((table, weight, seed)).encode()).digest()
+    with patch.object(Noise, "fresh", lambda: Noise(key)):
+        return vb.randomize(study, table, weight)
+
+
 def tally_of(study, weight=1, **columns):
-    return vb.tally(study, vb.randomize(study, columns, weight))
+    return vb.tally(study, seeded_reports(study, columns, weight))
 
 
 def arm_tally(study, arm, active, people=20_000):

@@ -1,4 +1,4 @@
-"""Comparisons on real estimates. Each tolerance is over 6 standard errors, so chance fails it below 1e-6."""
+"""Comparisons on real estimates, with seeded noise."""
 
 import json
 
@@ -6,7 +6,8 @@ import pytest
 
 import veilband as vb
 from tests.results.answers import TRIAL, arm_tally, queried
-from veilband.results.compare import Comparison, Measure
+from veilband.results.compare import Comparison
+from veilband.results.measures import Measure
 from veilband.results.terminal import as_text
 
 ACTIVE = Measure("steps", at_least=8000)
@@ -58,15 +59,14 @@ def test_the_sentence_gives_the_librarys_numbers_and_names_a_group_without_repor
 
 
 def test_equal_groups_are_not_called_different():
-    same = arm_tally(TRIAL, "control", 0.3)
-    thrice = vb.Tally(same.plan, dict.fromkeys(range(3), same.counts))
-    conclusion = Comparison(vb.estimate(TRIAL, thrice), ACTIVE, "arm").view.conclusion
+    tally = sum(arm_tally(TRIAL, arm, 0.3) for arm in ("control", "coaching", "app"))
+    conclusion = Comparison(vb.estimate(TRIAL, tally), ACTIVE, "arm").view.conclusion
     assert "could be chance alone, allowing for its being the clearest of 2 differences" in conclusion
 
 
 def test_a_ratio_to_a_share_that_may_be_nothing_is_unbounded():
     tally = arm_tally(TRIAL, "control", 0, 200) + arm_tally(TRIAL, "coaching", 0.6, 200)
-    comparison = Comparison(vb.estimate(TRIAL, tally, confidence=1 - 1e-7), ACTIVE, "arm")
+    comparison = Comparison(vb.estimate(TRIAL, tally), ACTIVE, "arm")
     assert json.loads(json.dumps(comparison.to_document(), allow_nan=False))["ratios"][0]["high"] is None
     assert any(words in as_text(comparison.view) for words in ("∞", "unbounded"))
     json.dumps([card.chart() for card in comparison.view.cards], allow_nan=False)

@@ -128,7 +128,7 @@ def test_a_mean_stands_beside_the_bands_under_the_studys_own_words():
         "a day",
         result.mean("steps").estimate,
     )
-    assert row["estimate"] == pytest.approx(6000, abs=500)  # over 8 standard errors
+    assert row["estimate"] == pytest.approx(6000, abs=500)
     terminal, notebook, report, document = read(result)
     for text in (terminal, notebook, report):
         assert all(

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from veilband.analyst.analyst import Analyst
 from veilband.analyst.arguments import Day
 from veilband.errors import DataError
-from veilband.results.compare import Comparison, Measure, between_periods, split_named
+from veilband.results.compare import Comparison
+from veilband.results.measures import Measure, between_periods, split_named
 from veilband.results.result import Result
 from veilband.study.attribute import match_key
 from veilband.text import quoted, suggestion
@@ -32,6 +33,7 @@ def compare(
         raise DataError("The study has only one round, so it has no periods to compare. Name a group.")
     if wave is not None and (over_time or not waves):
         raise DataError("A wave can be named only to compare groups, in a study that has waves.")
+    measure.outcome(study)  # A wrong edge or category is named even before any report has come.
     by = by if over_time else "round" if waves else "all"
     result = analyst.query(
         [measure.attribute],
@@ -41,7 +43,7 @@ def compare(
         by,
         confidence,
         assume_independent,
-        among,
+        among=among,
     )
     return Comparison(
         one_wave(result, wave) if waves and not over_time else result, measure, between, reference

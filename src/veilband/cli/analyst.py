@@ -163,7 +163,7 @@ def compare(
         raise click.UsageError("Give only one of --at-least, --below, --category and --mean.")
     from veilband.analyst import comparing
     from veilband.analyst.analyst import Analyst
-    from veilband.results.compare import Measure
+    from veilband.results.measures import Measure
 
     asker, measure = Analyst(home, study), Measure(attribute, at_least, below, categories or None)
     outcome = asker.study.attributes[asker.study.position(attribute)]

@@ -18,7 +18,8 @@ from veilband.lab.demo_clock import SharedClock, today
 from veilband.lab.demo_cohort import Cohort
 from veilband.lab.demo_wearers import Wearers
 from veilband.protocol.invitation import Invitation
-from veilband.results.compare import Comparison, Measure
+from veilband.results.compare import Comparison
+from veilband.results.measures import Measure
 from veilband.results.result import Result
 from veilband.sources.tables.codes import Progress, split_strata
 from veilband.stats.planner import plan_for

@@ -9,7 +9,7 @@ from typing import Any
 from veilband.results import theme
 from veilband.results.rows import Row
 from veilband.results.theme import Chart, Trace, axis, axis_title, chart, hover, label, lines, share_axis
-from veilband.results.wording import interval, number, plus_minus
+from veilband.results.wording import interval, number
 
 _NAME_WIDTH = 22  # Characters that fit beside the numbers on a phone.
 # In pixels, which are also the units down the stacked charts.
@@ -105,16 +105,18 @@ def level_mix(rows: Sequence[Row]) -> Chart:
     return chart([drawn], 280, xaxis=across, yaxis=count_axis(max(counts)), bargap=0.35)
 
 
-def sizing(margins: Mapping[int, float], chosen: int, target: float) -> Chart:
-    """How the margin narrows as participants join, with the chosen number marked and the target drawn."""
-    sizes = sorted(margins)
+def sizing(
+    values: Mapping[int, float], chosen: int, target: float, meaning: str, word: Callable[[float], str]
+) -> Chart:
+    """A margin or a power against the participants, with the chosen number marked and the target drawn."""
+    sizes = sorted(values)
     curve = {
         "type": "scatter",
         "mode": "lines",
         "x": sizes,
-        "y": [100 * margins[size] for size in sizes],
+        "y": [100 * values[size] for size in sizes],
         "line": {"color": theme.ACCENT, "width": 2.5},
-        "hovertext": [hover(f"{size:,} participants", plus_minus(margins[size])) for size in sizes],
+        "hovertext": [hover(f"{size:,} participants", word(values[size])) for size in sizes],
         "hoverinfo": "text",
     }
     note = {"type": "scatter", "hoverinfo": "skip", "cliponaxis": False}
@@ -124,13 +126,13 @@ def sizing(margins: Mapping[int, float], chosen: int, target: float) -> Chart:
         "textposition": "top right",
         "line": {"color": theme.TRUTH, "dash": "dot"},
     }
-    mark = note | {"mode": "markers+text", "x": [chosen], "y": [100 * margins[chosen]]}
-    mark |= {"text": [plus_minus(margins[chosen])], "textposition": "top right"}
+    mark = note | {"mode": "markers+text", "x": [chosen], "y": [100 * values[chosen]]}
+    mark |= {"text": [word(values[chosen])], "textposition": "top right"}
     return chart(
         [goal, curve, mark | {"marker": {"color": theme.INK, "size": 10}}],
         320,
         xaxis=axis(type="log", dtick=1, tickformat=",", showgrid=True, title=axis_title("Participants")),
-        yaxis=axis(rangemode="tozero", showgrid=True, title=axis_title("Margin, ± points")),
+        yaxis=axis(rangemode="tozero", showgrid=True, title=axis_title(meaning)),
     )
 
 

@@ -77,7 +77,7 @@ class Result(ResultRows):
             "study": self.study.name,
             "reports": self.reports,
             "waiting": self.waiting,
-            "among": self.among,
+            "among": self.answer.categories_by_group,
             **{part: rows(self) for part, rows in _PARTS.items()},
             "confidence": self.answer.confidence,
             "assume_independent": self.answer.assume_independent,

@@ -79,11 +79,6 @@ class ResultRows:
         return bool(self.query and self.query.crosstabs)
 
     @cached_property
-    def among(self) -> dict[str, list[str]]:
-        """The categories of public groups that the result is limited to."""
-        return self.answer.categories_by_group
-
-    @cached_property
     def implausible_budgets(self) -> list[str]:
         levels = {level for period in self.reported for level in period.estimates.implausible_levels}
         return [f"{float(self.study.budget(level)):.3g}" for level in sorted(levels)]
@@ -91,7 +86,8 @@ class ResultRows:
     @cached_property
     def group(self) -> str:
         """The public group that was asked about, in words. It is empty for everyone."""
-        return ", ".join(f"{name} = {' or '.join(chosen)}" for name, chosen in self.among.items())
+        among = self.answer.categories_by_group
+        return ", ".join(f"{name} = {' or '.join(categories)}" for name, categories in among.items())
 
     @cached_property
     def link_threshold(self) -> float:
@@ -134,7 +130,7 @@ class ResultRows:
         """A public group's categories, as far as they were asked about, or an attribute's with a value."""
         for group in self.study.groups:
             if group.name == name:
-                return self.among.get(name, group.categories)
+                return self.answer.categories_by_group.get(name, group.categories)
         attribute = self.study.attributes[self.study.position(name)]
         return attribute.categories if attribute.required else attribute.categories[:-1]
 

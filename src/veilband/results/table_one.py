@@ -6,7 +6,7 @@ from functools import partial
 from veilband.errors import DataError
 from veilband.results import findings
 from veilband.results.cards import Card
-from veilband.results.compare import Measure
+from veilband.results.measures import Measure
 from veilband.results.rows import ResultRows, Row
 from veilband.results.tables import Column, Section, Table
 from veilband.results.wording import intervals, labels, with_interval

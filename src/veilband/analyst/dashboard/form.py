@@ -2,19 +2,52 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from starlette.datastructures import QueryParams
 
 from veilband.errors import DataError
-from veilband.study import Study
+from veilband.results.measures import Measure, splits
+from veilband.stats.power import PERIOD
+from veilband.study import Attribute, Study
 from veilband.text import quoted, suggestion
 
 _T = TypeVar("_T")
 
 _DECIMAL = re.compile(r"\d+[.,]?\d*|[.,]\d+", re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([., '\u2019\u00a0\u202f])\d{3}(\1\d{3})*", re.ASCII)
+_MOST_DEFAULT_PERIODS = 31
+
+
+def groupings(study: Study) -> list[str]:
+    """The periods that a study's rounds can be pooled into, first the one that suits its length."""
+    if study.rounds is None or study.rounds.waves:
+        return ["round"]
+    longer = {"day": ["week", "month"], "week": ["month"], "month": []}[study.rounds.every]
+    options = ["round", *longer]
+    if longer and study.round_count > _MOST_DEFAULT_PERIODS:
+        options.insert(0, options.pop(1))
+    return options
+
+
+def comparable(study: Study) -> dict[str, str]:
+    """What an outcome can be compared between, by the value of its control."""
+    options = [(str(at), each.name) for at, each in enumerate(splits(study))]
+    if study.round_count > 1:
+        options.insert(len(study.groups), (PERIOD, PERIOD))
+    return dict(options)
+
+
+def measures(attribute: Attribute) -> dict[str, tuple[str, Measure]]:
+    """What can be compared of an attribute, in words, by the value of its control."""
+    name, edges = attribute.name, list(enumerate(attribute.edges))
+    options = {"mean": ("Mean", Measure(name))} if attribute.mean_range else {}
+    options |= {f"from{at}": (f"{edge:,.12g} or more", Measure(name, at_least=edge)) for at, edge in edges}
+    options |= {f"below{at}": (f"Below {edge:,.12g}", Measure(name, below=edge)) for at, edge in edges}
+    if attribute.has_categories:
+        options["categories"] = ("Chosen categories", Measure(name, categories=()))
+    return options
 
 
 @dataclass(frozen=True)
@@ -34,6 +67,27 @@ class Form:
             each.name: self.ticked(f"group{at}", each.categories) for at, each in enumerate(self.study.groups)
         }
         return {name: categories[0] for name, categories in chosen.items() if categories}
+
+    @property
+    def by(self) -> str:
+        return self.choice("by", groupings(self.study))
+
+    @property
+    def between(self) -> str:
+        options = comparable(self.study)
+        return options[self.choice("between", options)]
+
+    @property
+    def measure(self) -> Measure | None:
+        """None while it lacks its categories."""
+        position = int(self.choice("outcome", [str(at) for at in range(len(self.study.attributes))]))
+        attribute = self.study.attributes[position]
+        options = measures(attribute)
+        _, measure = options[self.choice(f"measure{position}", options)]
+        if measure.categories is None:
+            return measure
+        ticked = self.ticked(f"category{position}", attribute.categories)
+        return replace(measure, categories=ticked) if ticked else None
 
     def text(self, field: str) -> str | None:
         return self.fields.get(field) or None

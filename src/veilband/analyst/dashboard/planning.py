@@ -1,19 +1,23 @@
-"""The planning panel: participants, ε and the mix of levels against the margin."""
+"""The planning view: participants, ε and the mix of levels against the margin and the power."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from veilband.analyst.analyst import Analyst
 from veilband.analyst.dashboard.form import Form
 from veilband.errors import DataError
+from veilband.privacy.plan import Plan
 from veilband.results import charts
 from veilband.results.cards import Card
 from veilband.results.rows import Row
-from veilband.results.tables import Column, Section, Table, name_column
+from veilband.results.tables import Column, Section, Table, count_column, name_column
 from veilband.results.views import View
-from veilband.results.wording import counted, labels, percent, plus_minus
+from veilband.results.wording import JOIN, counted, labels, percent, plus_minus
 from veilband.stats.planner import plan_for
-from veilband.stats.sizing import Margin, level_mix, margins, participants_needed
-from veilband.study import limits
+from veilband.stats.power import Comparison, participants_to_detect, power
+from veilband.stats.sizing import Margin, Need, level_mix, margins, participants_needed
+from veilband.study import Study, limits
 
 MIXES = {
     "even": "Even",
@@ -25,6 +29,19 @@ MIXES = {
 
 # The curve runs from a tenth of the participants to ten times as many.
 _CURVE = [10 ** (step / 6) for step in range(-6, 7)]
+_WANTED_POWER = 0.8
+
+
+@dataclass(frozen=True)
+class _Design:
+    plan: Plan
+    participants: int
+    mix: Sequence[float]
+
+    @property
+    def sizes(self) -> list[int]:
+        sizes = {round(self.participants * factor) for factor in _CURVE}
+        return sorted(size for size in sizes if 1 <= size <= limits.EXPECTED_USERS)
 
 
 def planning(analyst: Analyst, form: Form) -> View:
@@ -35,63 +52,128 @@ def planning(analyst: Analyst, form: Form) -> View:
     target = form.number("target", "the target margin", 0.01, 49) / 100
     study, mix = analyst.study, level_mix(analyst.study, _mix(analyst, form)).tolist()
     plan = analyst.plan if epsilon == study.epsilon else plan_for(study.changed(epsilon=epsilon))
-    # Groups are taken to be of equal size, so a filter keeps one in so many participants.
-    parts = study.strata // len(study.strata_among(form.among))
-    chosen, goal = set(form.attributes), f"±{100 * target:g} points"
-
-    def widths(size: int) -> list[Margin]:
-        return [
-            each for each in margins(plan, max(size // parts, 1), mix) if chosen.intersection(each.attributes)
-        ]
-
-    needs = {need.attributes: need for need in participants_needed(plan, target, mix)}
-    rows: list[Row] = [
-        {
-            "attribute": labels(study, width.attributes),
-            "margin": width.overall,
-            "participants_needed": (need := needs[width.attributes]).overall and parts * need.overall,
-            "margin_per_round": width.per_round,
-            "participants_needed_per_round": need.per_round and parts * need.per_round,
-        }
-        for width in widths(participants)
-    ]
-    cards, headlines = [], {}
-    if rows:
-        sizes = {round(participants * factor) for factor in _CURVE}
-        curve = {
-            size: max(each.overall for each in widths(size))
-            for size in sizes
-            if 1 <= size <= limits.EXPECTED_USERS
-        }
-        note = "Half the widest 95% interval to expect, over the ticked attributes and their cross-tabs."
-        chart = partial(charts.sizing, curve, participants, target)
-        tables = [_table("By attribute" if study.round_count == 1 else "All rounds pooled", rows, "", goal)]
-        headlines[f"Margin with {participants:,}"] = plus_minus(curve[participants])
-        headlines[f"Participants for {goal}"] = _most(rows, "participants_needed")
-        if study.round_count > 1:
-            tables.append(_table("In one round", rows, "_per_round", goal))
-            headlines[f"For {goal} in one round"] = _most(rows, "participants_needed_per_round")
-        cards.append(Card("Margin against participants", note, chart, tables, wide=True))
-    levels = ", ".join(
+    design = _Design(plan, participants, mix)
+    card, headlines = _margin_card(design, form, target)
+    levels = [
         f"{percent(share)} at weight {level}" for level, share in zip(study.levels, mix, strict=True) if share
-    )
-    among = "".join(f" · among {name} = {category}" for name, category in form.among.items())
-    summary = f"{counted(participants, 'participant')} · ε = {epsilon:g} · {levels} · target {goal}{among}"
+    ]
+    inputs = [
+        counted(participants, "participant"),
+        f"ε = {epsilon:g}",
+        ", ".join(levels),
+        f"target {_goal(target)}",
+    ]
+    inputs += [f"among {name} = {category}" for name, category in form.among.items()]
+    cards = [card, _power_card(design, form)] if study.groups or study.round_count > 1 else [card]
     notes = ["These figures are for even shares and groups of equal size, with everyone reporting."]
-    return View(summary, cards, notes=notes, headlines=headlines)
+    return View(" · ".join(inputs), cards, notes=notes, headlines=headlines)
 
 
-def _table(title: str, rows: list[Row], suffix: str, goal: str) -> Table:
-    margin = Column("margin", lambda row: plus_minus(row[f"margin{suffix}"]))
-    needed = Column(f"participants for {goal}", lambda row: _most([row], f"participants_needed{suffix}"))
-    return Table(title, [name_column("attribute"), margin, needed], [Section("", rows)], open=True)
+def _margin_card(design: _Design, form: Form, target: float) -> tuple[Card, dict[str, str]]:
+    """The card, and the headlines that it gives."""
+    plan, study, chosen, goal = design.plan, form.study, set(form.attributes), _goal(target)
+    # A filter keeps one in so many of the participants.
+    parts = study.strata // len(study.strata_among(form.among))
+
+    def widths(size: int, everything: bool = False) -> Sequence[Margin]:
+        return margins(plan, max(size // parts, 1), design.mix, everything=everything)
+
+    needs = participants_needed(plan, target, design.mix, everything=True)
+    rows = [
+        _margin_row(study, width, need, parts)
+        for width, need in zip(widths(design.participants, everything=True), needs, strict=True)
+        if chosen.intersection(width.attributes) and not form.among.keys() & width.within
+    ]
+    spans = (
+        {"": "All rounds pooled", "_per_round": "In one round"}
+        if study.round_count > 1
+        else {"": "By attribute"}
+    )
+    tables = [_margin_table(title, rows, suffix, goal) for suffix, title in spans.items()]
+    heading = "Margin against participants"
+    if not (plain := [row for row in rows if row["figure"] == "share" and not row["within"]]):
+        return Card(heading, "Half the 95% interval to expect.", tables=tables), {}
+    curve = {
+        size: max(each.overall for each in widths(size) if chosen.intersection(each.attributes))
+        for size in design.sizes
+    }
+    headlines = {f"Margin with {design.participants:,}": plus_minus(curve[design.participants])}
+    headlines[f"Participants for {goal}"] = _most(plain, "participants_needed")
+    if study.round_count > 1:
+        headlines[f"For {goal} in one round"] = _most(plain, "participants_needed_per_round")
+    note = "Half the widest 95% interval to expect, over the ticked attributes and their cross-tabs."
+    chart = partial(charts.sizing, curve, design.participants, target, "Margin, ± points", plus_minus)
+    return Card(heading, note, chart, tables, wide=True), headlines
+
+
+def _margin_row(study: Study, width: Margin, need: Need, parts: int) -> Row:
+    """A mean's margin is in its own unit, and the target in points does not apply to it."""
+    low, high = (width.mean and study.attributes[study.position(width.attributes[0])].mean_range) or (0, 1)
+    counts = (None, None) if width.mean else (need.overall, need.per_round)
+    return {
+        "attribute": labels(study, width.attributes) + ", mean" * width.mean,
+        "figure": "mean" if width.mean else "share",
+        "within": JOIN.join(width.within),
+        "margin": (high - low) * width.overall,
+        "participants_needed": counts[0] and parts * counts[0],
+        "margin_per_round": (high - low) * width.per_round,
+        "participants_needed_per_round": counts[1] and parts * counts[1],
+    }
+
+
+def _margin_table(title: str, rows: Sequence[Row], suffix: str, goal: str) -> Table:
+    def margin(row: Row) -> str:
+        width = row[f"margin{suffix}"]
+        return plus_minus(width) if row["figure"] == "share" else f"±{float(f'{width:.3g}'):,.12g}"
+
+    def needed(row: Row) -> str:
+        return _most([row], f"participants_needed{suffix}") if row["figure"] == "share" else ""
+
+    sections = [
+        Section(
+            within and f"Within one category of {within}", [row for row in rows if row["within"] == within]
+        )
+        for within in dict.fromkeys(row["within"] for row in rows)
+    ]
+    columns = [name_column("attribute"), Column("margin", margin), Column(f"participants for {goal}", needed)]
+    return Table(title, columns, sections, open=not suffix)
+
+
+def _power_card(design: _Design, form: Form) -> Card:
+    study, heading = form.study, "Power against participants"
+    if (measure := form.measure) is None:
+        return Card(heading, "Tick the categories whose share you want to compare.")
+    outcome, between = measure.outcome(study), form.between
+    # A share's difference is typed in points.
+    scale, unit = (100, " points") if measure.kind == "share" else (1, "")
+    widest = scale * (outcome.range[1] - outcome.range[0])
+    typed = form.number("difference", "the difference", 0, widest) if form.text("difference") else widest / 10
+    comparison = Comparison(outcome=outcome, between=between, difference=typed / scale, mix=design.mix)
+    parts = study.strata // len(
+        study.strata_among({name: one for name, one in form.among.items() if name != between})
+    )
+    try:
+        curve = {size: power(design.plan, comparison, max(size // parts, 1)) for size in design.sizes}
+        needed = participants_to_detect(design.plan, comparison, _WANTED_POWER)
+    except DataError as error:
+        return Card(heading, str(error))
+    enough = f"{parts * needed:,} participants give" if needed else "No number of participants gives"
+    now = f"Power is {percent(curve[design.participants])} with {design.participants:,}"
+    lead = f"{now}. {enough} {_WANTED_POWER:.0%}."
+    amount = f"{typed:,.12g}{unit}"
+    note = f"To detect a difference of {amount} by {between} in the {measure.words(study)}, with p < 0.05."
+    asked = {"outcome": measure.words(study), "between": between, "difference": comparison.difference}
+    rows = [asked | {"participants": size, "power": chance} for size, chance in curve.items()]
+    columns = [count_column("participants"), Column("power", lambda row: percent(row["power"]))]
+    chart = partial(charts.sizing, curve, design.participants, _WANTED_POWER, "Power, %", percent)
+    return Card(heading, note, chart, [Table("Numbers", columns, [Section("", rows)])], lead=lead, wide=True)
 
 
 def _mix(analyst: Analyst, form: Form) -> list[float] | None:
     levels = range(len(analyst.study.levels))
     match form.choice("mix", MIXES):
         case "observed":
-            counts = [row["reports"] for row in analyst.query(()).level_rows()]
+            counts = [row["reports"] for row in analyst.query((), (), figures=False).level_rows()]
             if not any(counts):
                 raise DataError("There are no reports yet to take a mix of levels from. Choose another mix.")
             return counts
@@ -104,6 +186,10 @@ def _mix(analyst: Analyst, form: Form) -> list[float] | None:
     return None
 
 
-def _most(rows: list[Row], key: str) -> str:
+def _most(rows: Sequence[Row], key: str) -> str:
     counts = [row[key] for row in rows]
     return "out of reach" if None in counts else f"{max(counts):,}"
+
+
+def _goal(target: float) -> str:
+    return f"±{100 * target:g} points"

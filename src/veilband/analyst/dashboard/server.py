@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from veilband.analyst.analyst import Analyst
 from veilband.analyst.dashboard import planning, views
-from veilband.analyst.dashboard.form import Form
+from veilband.analyst.dashboard.form import Form, comparable, groupings, measures
 from veilband.errors import VeilbandError
 from veilband.results import pages
 
@@ -66,9 +66,9 @@ def _application(analyst: Analyst, token: str, caption: str) -> Starlette:
             study=analyst.study,
             caption=caption,
             tabs={name: heading for name, (heading, _) in _VIEWS.items()},
-            groupings=views.groupings(analyst.study),
-            comparable=views.comparable(analyst.study),
-            measures=views.measures,
+            groupings=groupings(analyst.study),
+            comparable=comparable(analyst.study),
+            measures=measures,
             mixes=planning.MIXES,
         )
         return HTMLResponse(page)

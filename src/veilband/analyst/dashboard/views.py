@@ -5,45 +5,12 @@ from dataclasses import replace
 
 from veilband.analyst import comparing
 from veilband.analyst.analyst import Analyst
-from veilband.analyst.dashboard.form import Form
+from veilband.analyst.dashboard.form import Form, comparable
 from veilband.results import cards
-from veilband.results.compare import PERIOD, Measure, splits
 from veilband.results.findings import Finding, margin
 from veilband.results.result import Result
 from veilband.results.views import View
 from veilband.results.wording import intervals, plus_minus
-from veilband.study import Study
-from veilband.study.attribute import Attribute
-
-_MOST_DEFAULT_PERIODS = 31
-
-
-def groupings(study: Study) -> list[str]:
-    """The periods that a study's rounds can be pooled into, first the one that suits its length."""
-    if study.rounds is None or study.rounds.waves:
-        return ["round"]
-    longer = {"day": ["week", "month"], "week": ["month"], "month": []}[study.rounds.every]
-    options = ["round", *longer]
-    if longer and study.round_count > _MOST_DEFAULT_PERIODS:
-        options.insert(0, options.pop(1))
-    return options
-
-
-def comparable(study: Study) -> dict[str, str]:
-    """What an outcome can be compared between, by the value of its control."""
-    options = {str(at): each.name for at, each in enumerate(splits(study))}
-    return options | ({PERIOD: PERIOD} if study.round_count > 1 else {})
-
-
-def measures(attribute: Attribute) -> dict[str, tuple[str, Measure]]:
-    """What can be compared of an attribute, in words, by the value of its control."""
-    name, edges = attribute.name, list(enumerate(attribute.edges))
-    options = {"mean": ("Mean", Measure(name))} if attribute.mean_range else {}
-    options |= {f"from{at}": (f"{edge:,.12g} or more", Measure(name, at_least=edge)) for at, edge in edges}
-    options |= {f"below{at}": (f"Below {edge:,.12g}", Measure(name, below=edge)) for at, edge in edges}
-    if attribute.has_categories:
-        options["categories"] = ("Chosen categories", Measure(name, categories=()))
-    return options
 
 
 def shares(analyst: Analyst, form: Form) -> View:
@@ -52,17 +19,11 @@ def shares(analyst: Analyst, form: Form) -> View:
 
 
 def compare(analyst: Analyst, form: Form) -> View:
-    study = analyst.study
-    if not (options := comparable(study)):
+    if not comparable(analyst.study):
         return _empty("This study has no groups, cross-tabs or rounds, so there is nothing to compare.")
-    position = int(form.choice("outcome", [str(at) for at in range(len(study.attributes))]))
-    attribute = study.attributes[position]
-    _, measure = measures(attribute)[form.choice(f"measure{position}", measures(attribute))]
-    if measure.categories is not None:
-        if not (ticked := form.ticked(f"category{position}", attribute.categories)):
-            return _empty("Tick the categories whose share you want to compare.")
-        measure = replace(measure, categories=ticked)
-    between = options[form.choice("between", options)]
+    if (measure := form.measure) is None:
+        return _empty("Tick the categories whose share you want to compare.")
+    between = form.between
     comparison = comparing.compare(
         analyst,
         measure,
@@ -70,7 +31,7 @@ def compare(analyst: Analyst, form: Form) -> View:
         among={name: category for name, category in form.among.items() if name != between},
         start=form.text("start"),
         end=form.text("end"),
-        by=form.choice("by", groupings(study)),
+        by=form.by,
         wave=form.text("wave"),
     )
     return replace(comparison.view, summary=comparison.result.summary)
@@ -81,7 +42,7 @@ def trends(analyst: Analyst, form: Form) -> View:
         return _empty(
             "This study has no rounds, so there are no trends. A study file sets them under [rounds]."
         )
-    result = _ask(analyst, form, form.attributes, by=form.choice("by", groupings(analyst.study)))
+    result = _ask(analyst, form, form.attributes, by=form.by)
     return _of(result, cards.attribute_cards(result))
 
 
@@ -97,7 +58,7 @@ def crosstabs(analyst: Analyst, form: Form) -> View:
 
 
 def participation(analyst: Analyst, form: Form) -> View:
-    counts = _ask(analyst, form, (), by=form.choice("by", groupings(analyst.study)))
+    counts = _ask(analyst, form, (), by=form.by)
     view = _of(counts, cards.participation_cards(counts))
     found = [finding for finding in _ask(analyst, form, form.attributes).findings() if finding.kind != "thin"]
     headlines = {"Reports": f"{counts.reports:,}", "Waiting for their batch": f"{counts.waiting:,}"}
@@ -118,6 +79,7 @@ def _ask(
         form.text("end"),
         by,
         among=form.among,
+        figures=False,
     )
 
 
