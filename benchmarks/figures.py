@@ -19,8 +19,10 @@ from benchmarks.accuracy import heading, real, row
 from veilband import Result, Study
 from veilband.privacy.entropy import Noise
 from veilband.privacy.randomize import randomize_codes
-from veilband.results.figures import Figures
+from veilband.stats.outcomes import mean_outcome, share_outcome
 from veilband.stats.planner import plan_for
+from veilband.stats.power import Comparison, participants_to_detect
+from veilband.stats.sizing import level_mix
 from veilband.stats.tally import Tally
 from veilband.study.attribute import SCALE
 
@@ -93,7 +95,7 @@ def two_arms(folder, trials):
         for _ in range(trials):
             levels = strictest_or_least(study, rng.random(1000) < 0.1)
             result = result_of(study, population, halves(table, 500), levels)
-            share = Figures(result.answer, study).share
+            share = result.share
             gap = share("weight", at_least=170, among=MEN) - share("weight", at_least=170, among=WOMEN)
             found.append(((gap.high - gap.low) / 2, holds(gap, men - women), gap.estimate - (men - women)))
         margin, coverage, bias = np.mean(found, axis=0)
@@ -123,12 +125,12 @@ def coverage(folder, trials):
         for _ in range(trials):
             rows = halves(table, 300)
             levels = strictest_or_least(study, rng.random(600) < (0.2 * apart[rows] if linked else 0.1))
-            real_arms = Figures(result_of(study, (codes, strata), rows, levels).answer, study)
+            real_arms = result_of(study, (codes, strata), rows, levels)
             a, b = (real_arms.share("weight", at_least=170, among=sex) for sex in (MEN, WOMEN))
             mean, other = (real_arms.mean("weight", among=sex) for sex in (MEN, WOMEN))
             poor = real_arms.share("genhlth", categories=["poor"], among=MEN)
             figures = (a, poor, mean, a - b, mean - other, a / b, (a / (1 - a)) / (b / (1 - b)))
-            drawn = Figures(result_of(study, (codes, rng.permutation(strata)), rows, levels).answer, study)
+            drawn = result_of(study, (codes, rng.permutation(strata)), rows, levels)
             none = drawn.share("weight", at_least=170, among=MEN) - drawn.share(
                 "weight", at_least=170, among=WOMEN
             )
@@ -223,7 +225,54 @@ def gaps(folder, trials):
         )
 
 
-PARTS = {"two-arms": two_arms, "coverage": coverage, "means": means, "thin-level": thin_level, "gaps": gaps}
+def power(folder, trials):
+    """How often real trials find the gap between the sexes, with the people that `plan` asks for."""
+    heading("figure", "mechanism", "levels", "participants for 80%", "found")
+    table = pd.read_csv(folder / "data" / "brfss_2000.csv")
+    attributes = [{"name": "weight", "edges": [140, 170, 200], "mean_range": [80, 320]}, *OTHERS]
+    mixes = {"a tenth at 1/4": [1, *[0] * 14, 9], "evenly over 16": [1] * 16}
+    for kind, mechanism, mix in product(("share", "mean"), ("subset", "projection"), mixes):
+        study = study_of(attributes, groups=[SEX], mechanism=mechanism)
+        if kind == "share":
+            outcome, values = share_outcome(study, 2, categories=[1]), table.smoke100
+        else:
+            outcome, values = mean_outcome(study, 0), table.weight.clip(80, 320)
+        women, men = values.groupby(table.gender).mean()
+        comparison = Comparison(
+            outcome=outcome,
+            between="gender",
+            difference=men - women,
+            baseline=women,
+            deviation=None if kind == "share" else values.groupby(table.gender).std().mean(),
+            mix=mixes[mix],
+        )
+        people, population, found = (
+            participants_to_detect(plan_for(study), comparison),
+            coded(study, table),
+            0,
+        )
+        for _ in range(trials):
+            levels = rng.choice(16, people // 2 * 2, p=level_mix(study, mixes[mix])).astype(np.uint8)
+            result = result_of(study, population, halves(table, people // 2), levels)
+            a, b = (
+                result.share("smoke100", categories=[1], among=sex)
+                if kind == "share"
+                else result.mean("weight", among=sex)
+                for sex in (MEN, WOMEN)
+            )
+            found += (a - b).p_value < 0.05
+        row(kind, mechanism, mix, f"{people:,}", f"{found / trials:.1%}")
+
+
+PARTS = {
+    "two-arms": two_arms,
+    "coverage": coverage,
+    "means": means,
+    "thin-level": thin_level,
+    "gaps": gaps,
+    "power": power,
+}
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -50,7 +50,10 @@ class Plan:
 
     def __post_init__(self) -> None:
         if len(self.questions) > MOST_QUESTIONS:
-            raise StudyError(f"A plan may have at most {MOST_QUESTIONS} questions.")
+            raise StudyError(
+                f"The study needs {len(self.questions):,} questions over all its levels, and a plan may "
+                f"have at most {MOST_QUESTIONS:,}. Offer fewer levels, or drop some means or cross-tabs."
+            )
         chances = [0] * len(self.study.levels)
         for number, question in enumerate(self.questions):
             if not self._fits(question):

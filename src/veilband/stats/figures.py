@@ -131,7 +131,8 @@ class Figure:
 
     def chance_above_zero(self) -> float:
         """If this figure is what is expected, how often its interval would lie above 0: a study's power."""
-        return erfc(self._reach * (1 - self._ends.floor / self._ends.down) / sqrt(2)) / 2
+        floor, _, down, _ = self._ends
+        return erfc(self._reach * (1 - floor / down) / sqrt(2)) / 2 if down else float(floor > 0)
 
     def __repr__(self) -> str:
         return f"<figure {self.estimate:.4g}, from {self.low:.4g} to {self.high:.4g}>"

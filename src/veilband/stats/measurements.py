@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import sqrt
+from math import isfinite, sqrt
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from veilband.stats.outcomes import Outcome
 from veilband.stats.simplex import nearest_shares
 from veilband.stats.tally import Tally
 from veilband.stats.variance import Floats, coverage_of
-from veilband.stats.weights import capped, weights_of
+from veilband.stats.weights import Weights, capped, weights_of
 from veilband.text import quoted
 
 _LEAST_DISPERSION = 0.01
@@ -79,86 +79,58 @@ class Measurement:
         return total
 
 
+@dataclass(frozen=True, eq=False)
+class _ByLevel:
+    """What each level that is heard says of an outcome.
+
+    A figure is the ratio of two means: of the *value*, and of being a *member*, one of those whom it is taken
+    among. If `s` is the true ratio, `value - s * member` has the mean 0. Its variance is quadratic in
+    `s`, and is kept as the three numbers of `square s² - 2 linear s + constant`.
+    """
+
+    weights: Weights
+    scores: dict[int, tuple[Floats, Floats]]
+    """For each question that was answered, its cells' value and membership."""
+    each_answer: Floats
+    """What one answer to each of those weighs in each level."""
+    means: Floats
+    variances: Floats
+    sampling: Floats
+    """The part of the variances that comes from who took part."""
+    distortion: Floats
+    pilot: float
+    members: float
+    """Rough figures for the ratio and for the part of the people who are members, to put into variances."""
+
+
 def measure(sample: Sample, outcome: Outcome, strata: Iterable[int] | None = None) -> tuple[Figure, int]:
     """The figure, and the number of answers that it rests on."""
     tally = sample.tally if strata is None else sample.tally.among(strata)
-    plan, coverage = tally.plan, coverage_of(tally.plan)(outcome.target)
-    name = quoted(plan.study.attribute_at(outcome.position).name)
-    answers = np.array(
-        [tally.counts[at][-1] if at in tally.counts else 0 for at in coverage.numbers], np.float64
-    )
-    reports = np.array(tally.reports_by_level, np.float64)
-    if (weights := weights_of(coverage, answers, reports, sample.implausible)) is None:
-        raise DataError(f"No report here describes {name} yet. Ask again once more have come.")
-    rows = np.flatnonzero(weights.by_question.any(axis=0) & (answers > 0))
-    numbers = [coverage.numbers[row] for row in rows]
-    if any(len(tally.counts[number]) == 1 for number in numbers):
-        raise DataError(f"The query left {name} out. Ask again, and name it.")
-    scores = [outcome.scores(plan, number) for number in numbers]
-    answers, each_answer = answers[rows], weights.by_question[:, rows]
+    levels = _by_level(sample, tally, outcome)
+    weights, answers = levels.weights, int(levels.weights.answers.sum())
+    pooling = weights.precision / weights.precision.sum() if sample.assume_independent else weights.by_size
+    value, members = (pooling @ levels.means).tolist()
+    if members <= 0:
+        raise _no_figure(tally, outcome, "The reports cannot tell that anyone here has a value of {}.")
+    estimate = value / members
+    variance = _at(_inside(estimate, answers), pooling**2 @ levels.variances + levels.distortion)
+    sampling = sample.repeats * _at(levels.pilot, pooling**2 @ levels.sampling)
 
-    # For each question, its estimates of the means of: the value, taking part, and the value squared.
-    shares = [_shares(tally, number) for number in numbers]
-    moments = np.array([(u @ f, v @ f, (u * u) @ f) for (u, v), f in zip(scores, shares, strict=True)])
-    by_level = (each_answer * answers) @ moments
-    by_precision = weights.precision / weights.precision.sum()
-    pooling = by_precision if sample.assume_independent else weights.by_size
-    top, bottom, _ = (pooling @ by_level).tolist()
-    if bottom <= 0:
-        raise DataError(f"The reports cannot tell that anyone here has a value of {name}. Wait for more.")
+    bounding = pooling
+    if not sample.assume_independent:
+        bounding = _bounding(pooling, _at(levels.pilot, levels.variances), sample.reach)
+    floor, ceiling, down, up = _ends(levels, bounding, sample.reach)
 
-    # The variance of `value - s * taking part` if `s` is the truth is `square s² - 2 linear s + constant`.
-    rough_top, rough_bottom, _ = (by_precision @ by_level).tolist()
-    least = 1 / (2 * float(answers.sum()) + 2)
-    size = min(max(rough_bottom, least), 1.0)
-    pilot = min(max(rough_top / size, least), 1 - least)
-    # A share varies by `s (1 - s)` from person to person. A mean varies by a part of that, its dispersion.
-    dispersions = (1 - (moments[:, 0] - moments[:, 2]) / (size * pilot * (1 - pilot))).clip(
-        _LEAST_DISPERSION, 1
-    )
-    sampled = size * dispersions[:, None] * np.array([-1.0, -0.5, 0.0])
-    terms = np.array([plan.randomiser(number).terms for number in numbers])
-    centred, offsets = np.array([_products(u, v) for u, v in scores]).transpose(1, 0, 2)
-    per_answer = terms[:, :1] * centred + (terms[:, 1:] - 1) * offsets + terms[:, 1:] * sampled
-    per_person = (each_answer * answers) @ sampled / reports[weights.heard, None]
-    variances = (each_answer**2 * answers) @ per_answer + (sample.repeats - 1) * per_person
-    distortion = coverage.distortion * centred.max(axis=0)
-
-    def at(share: float, variance: Floats) -> Floats:
-        found: Floats = np.maximum(variance @ np.array([share * share, -2 * share, 1.0]), 1e-300)
-        return found
-
-    used = pooling if sample.assume_independent else _bounding(pooling, at(pilot, variances), sample.reach)
-    covered = float(used.sum())
-    used = used / covered
-    covered *= 1 - weights.unknown
-    inner_top, inner_bottom, _ = (used @ by_level).tolist()
-    centre = inner_top / inner_bottom if inner_bottom > 0 else pilot
-    # Noise can take the centre past 0 or 1, where a variance has no meaning.
-    near = min(max(centre, 0.0), 1.0)
-    ends = fieller(near * inner_bottom, inner_bottom, *sample.reach**2 * (used**2 @ variances + distortion))
-    seen = covered * max(inner_bottom, 0.0)
-    seen /= max(seen + 1 - covered, 1e-300)
-
-    start, width = outcome.range[0], outcome.range[1] - outcome.range[0]
-    estimate = top / bottom
-    error = (
-        width * sqrt(at(min(max(estimate, least), 1 - least), pooling**2 @ variances + distortion)) / bottom
-    )
+    start, width, near = outcome.range[0], outcome.range[1] - outcome.range[0], min(max(estimate, 0.0), 1.0)
+    scores = zip(levels.scores.items(), bounding @ levels.each_answer, strict=True)
     source = Measurement(
         sample=sample,
         outcome=outcome,
         strata=frozenset(tally.strata),
-        scores={
-            number: weight * (u - near * v)
-            for number, weight, (u, v) in zip(numbers, used @ each_answer, scores, strict=True)
-        },
-        standard_error=error,
-        sampling_error=width * sqrt(sample.repeats * at(pilot, pooling**2 @ per_person)) / size,
+        scores={number: weight * (value - near * member) for (number, (value, member)), weight in scores},
+        standard_error=width * sqrt(variance) / members,
+        sampling_error=width * sqrt(sampling) / levels.members,
     )
-    floor, ceiling = seen * centre, 1 - seen * (1 - centre)
-    # No error can be larger than the way to the far end of the range.
-    down, up = (min(seen * abs(float(end) - near), 1.0) if seen else 0.0 for end in ends)
     part = Part(
         estimate=start + width * estimate,
         floor=start + width * floor,
@@ -168,7 +140,72 @@ def measure(sample: Sample, outcome: Outcome, strata: Iterable[int] | None = Non
         limits=outcome.range,
         slopes={source: 1.0},
     )
-    return Figure.of(part, sample.reach), int(answers.sum())
+    return Figure.of(part, sample.reach), answers
+
+
+def _by_level(sample: Sample, tally: Tally, outcome: Outcome) -> _ByLevel:
+    plan, coverage = tally.plan, coverage_of(tally.plan)(outcome.target)
+    answers = np.array([tally.counts.get(number, [0])[-1] for number in coverage.numbers], np.float64)
+    reports = np.array(tally.reports_by_level, np.float64)
+    if (weights := weights_of(coverage, answers, reports, sample.implausible)) is None:
+        raise _no_figure(tally, outcome, "No report here describes {} yet.")
+    rows = np.flatnonzero(weights.by_question.any(axis=0) & (answers > 0))
+    numbers, answers, each_answer = (
+        [coverage.numbers[row] for row in rows],
+        answers[rows],
+        weights.by_question[:, rows],
+    )
+    if any(len(tally.counts[number]) == 1 for number in numbers):
+        raise _no_figure(tally, outcome, "The query left {} out.", "Ask again, and name it.")
+    scores = {number: outcome.scores(plan, number) for number in numbers}
+
+    # Each question's estimates of the means of the value, of membership, and of `value (1 - value)`.
+    moments = np.array(
+        [np.array([u, v, u * (1 - u)]) @ _shares(tally, number) for number, (u, v) in scores.items()]
+    )
+    precision, total = answers * coverage.precision[rows], int(answers.sum())
+    value, members, _ = (precision @ moments / precision.sum()).tolist()
+    members = _inside(members, total)
+    pilot = _inside(value / members, total)
+
+    # From person to person a share varies by `s (1 - s)`. A mean varies by a part of that, its dispersion,
+    # which rounding adds to. So questions with the same grid estimate it together.
+    grids = np.array([plan.questions[number].grid for number in numbers])
+    alike = (grids == grids[:, None]) * precision
+    dispersions = 1 - alike @ moments[:, 2] / alike.sum(axis=1) / (members * pilot * (1 - pilot))
+    one_person = members * dispersions.clip(_LEAST_DISPERSION, 1)[:, None] * np.array([-1.0, -0.5, 0.0])
+
+    a, b = np.array([plan.randomiser(number).terms for number in numbers]).T[..., None]
+    centred, offsets = np.array([_products(u, v) for u, v in scores.values()]).transpose(1, 0, 2)
+    one_answer = a * centred + (b - 1) * offsets + b * one_person
+    sampling = (each_answer * answers) @ one_person / reports[weights.heard, None]
+    return _ByLevel(
+        weights=weights,
+        scores=scores,
+        each_answer=each_answer,
+        means=(each_answer * answers) @ moments[:, :2],
+        variances=(each_answer**2 * answers) @ one_answer + (sample.repeats - 1) * sampling,
+        sampling=sampling,
+        distortion=coverage.distortion * centred.max(axis=0),
+        pilot=pilot,
+        members=members,
+    )
+
+
+def _ends(levels: _ByLevel, weights: Floats, reach: float) -> tuple[float, float, float, float]:
+    """A part's floor, ceiling, down and up, in a range of 1. Those left unweighted may have any value."""
+    covered = float(weights.sum())
+    value, members = (weights @ levels.means / covered).tolist()
+    centre = value / members if members > 0 else levels.pilot
+    # Noise can take the centre past 0 or 1, where a variance has no meaning.
+    near = min(max(centre, 0.0), 1.0)
+    variance = (weights / covered) ** 2 @ levels.variances + levels.distortion
+    low, high = map(float, fieller(near * members, members, *reach**2 * variance))
+    if not isfinite(low):
+        return 0.0, 1.0, 0.0, 0.0
+    covered *= 1 - levels.weights.unknown
+    seen = covered * members / (covered * members + 1 - covered)
+    return seen * centre, 1 - seen * (1 - centre), seen * (near - low), seen * (high - near)
 
 
 def _bounding(by_size: Floats, variances: Floats, reach: float) -> Floats:
@@ -179,6 +216,22 @@ def _bounding(by_size: Floats, variances: Floats, reach: float) -> Floats:
     options = capped(by_size, variances)
     best: Floats = options[(1 - options.sum(axis=1) + reach * np.sqrt(2 * options**2 @ variances)).argmin()]
     return best
+
+
+def _at(ratio: float, variance: Floats) -> Floats:
+    found: Floats = np.maximum(variance @ np.array([ratio * ratio, -2 * ratio, 1.0]), 1e-300)
+    return found
+
+
+def _inside(share: float, answers: int) -> float:
+    """A share moved off 0 and 1 by half an answer, so that its variance is not 0."""
+    return min(max(share, 0.5 / (answers + 1)), 1 - 0.5 / (answers + 1))
+
+
+def _no_figure(
+    tally: Tally, outcome: Outcome, cause: str, advice: str = "Wait for more reports."
+) -> DataError:
+    return DataError(f"{cause.format(quoted(tally.plan.study.attribute_at(outcome.position).name))} {advice}")
 
 
 def _shares(tally: Tally, number: int) -> Floats:
