@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -148,3 +149,30 @@ def test_the_command_allows_for_all_reports_thin_groups_and_dishonest_devices(tm
     assert "margins within groups are wider" in done.stderr
     assert all(row["dishonest_shift"] > 0.01 for row in document["attributes"])
     assert "1% of the devices were dishonest" in run("plan", file).stdout
+
+
+def test_the_command_says_when_a_total_passes_the_default_cap(tmp_path):
+    rounds = '[rounds]\nevery = "week"\nstart = 2027-03-01\nend = 2027-03-03\nwaves = [0, 4, 8, 12, 16]\n'
+    (file := tmp_path / "study.toml").write_text(STUDY + rounds)
+    assert "from the weight 1 up, the study's total passes" in run("plan", file).stderr
+    assert "cap" not in run("plan", file, "--epsilon", 1.6).stderr
+    assert "Even at its strictest level" in run("plan", file, "--epsilon", 4, status=1).stderr
+
+
+def test_the_command_gives_the_participants_to_detect_a_difference(tmp_path):
+    groups = '[[groups]]\nname = "arm"\ncategories = ["a", "b"]\n'
+    (file := tmp_path / "study.toml").write_text(STUDY + groups)
+    asked = ("plan", file, "--difference", 0.1, "--attribute", "steps", "--at-least", 10000)
+    (row,) = json.loads(run(*asked, "--format", "json").stdout)["power"]
+    assert (row["figure"], row["between"]) == ("steps: >=10000", "arm")
+    assert re.search(
+        r">=10000 +10 points +80%", run(*asked, "--participants", row["participants_needed"]).stdout
+    )
+    for wrong, status, message in [
+        (("--difference", 10), 1, "0.1 is 10 points"),
+        (("--difference", 0.1, "--between", "site"), 1, "no group 'site'"),
+        (("--difference", 0.1, "--between", "period"), 1, "one period"),
+        (("--difference", 0.1, "--mean"), 1, "needs mean_range"),
+        (("--between", "arm"), 2, "--difference"),
+    ]:
+        assert message in run("plan", file, *wrong, status=status).stderr

@@ -107,6 +107,7 @@ def plan(
     A margin is half the width of a category's interval. The figures are for even shares and equal groups,
     with everyone reporting. A rare category's interval is narrower, since it stops at 0.
     """
+    from veilband.device.spending import DEFAULT_CAP, check_within_cap
     from veilband.stats.planner import plan_for
     from veilband.stats.plausibility import unnoticed_shifts
     from veilband.stats.sizing import level_mix, margins, participants_needed
@@ -154,6 +155,12 @@ def plan(
             output_format, about | asked | found, columns, sorted(columns[0], key=_LATER_COLUMNS.__contains__)
         )
     plan_text.warn_if_thin(rows)
+    check_within_cap(study)
+    if past := [level["weight"] for level in levels if level["total_epsilon"] > DEFAULT_CAP]:
+        note(
+            f"Warning: from the weight {past[0]} up, the study's total passes a device's default cap of "
+            f"{DEFAULT_CAP}. Wearers would have to raise their cap, or choose a stricter level."
+        )
 
 
 def note_sizing(planned: Plan) -> None:
