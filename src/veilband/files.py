@@ -1,9 +1,10 @@
 """Writing secrets and state to disk."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 SCRATCH_SUFFIX = ".partial"
@@ -31,7 +32,7 @@ def scratch_beside(path: Path) -> Iterator[Path]:
 def publish(scratch: Path, path: Path) -> None:
     """Give a finished file its name, durably."""
     with scratch.open("rb+") as file:
-        os.fsync(file.fileno())
+        _flush(file.fileno())
     scratch.replace(path)
     sync_folder(path.parent)
 
@@ -41,6 +42,16 @@ def sync_folder(folder: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _flush(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _flush(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":
+        import fcntl
+
+        # There fsync leaves the data in the drive's cache. Some file systems lack the call that empties it.
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)

@@ -10,6 +10,7 @@ import pytest
 
 from tests.device.world import VALUES
 from veilband import Device, VeilbandError
+from veilband.device.home import opened
 from veilband.device.ledger import Ledger
 from veilband.privacy.reports import decode
 
@@ -59,6 +60,11 @@ def test_a_newer_or_foreign_file_is_refused_untouched(first_format, change, mess
         with pytest.raises(VeilbandError, match=message):
             action(Device(first_format))
     assert (list(first_format.iterdir()), file.read_bytes()) == ([file], before)
+
+
+def test_a_commit_asks_the_drive_to_empty_its_cache(first_format):
+    with opened(first_format) as connection:
+        assert connection.execute("PRAGMA fullfsync").fetchone() == (1,)
 
 
 def test_only_the_owner_can_read_a_home(world):

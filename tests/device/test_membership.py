@@ -98,6 +98,19 @@ def test_no_amendment_can_raise_a_spend(world, keys):
     assert (device.study, device.status().total, device.status().spent) == (study, before.total, 0)
 
 
+def test_one_studys_bad_news_does_not_keep_back_anothers_queue(world):
+    first, second = world.study(), world.study()
+    world.join(first)
+    device = world.join(second)
+    world.offline()
+    assert device.report(VALUES) == "queued"
+    world.offline(False)
+    world.standing = {"level": 99}
+    with pytest.raises(VeilbandError, match=f"{first.name}.*does not fit"):
+        device.sync()
+    assert len(world.stored(second)) == 1
+
+
 def test_a_closed_study_takes_nothing_more_and_frees_the_rest_of_its_total(world):
     study = world.study(rounds=daily(3))
     device, unused = world.join(study), world.invite(study)

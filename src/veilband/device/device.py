@@ -174,6 +174,8 @@ class Device:
                     outcomes += self._run(member.ca, reporting.sync(ledger, member))
                 except Refused as error:
                     refusals.append(f"The reports for {quoted(member.key.name)} stay queued. {error}")
+                except VeilbandError as error:
+                    refusals.append(f"{quoted(member.key.name)}: {error}")
             for departure in ledger.departures():
                 self._run(departure.ca, membership.tell_departure(ledger, departure))
         if refusals:
