@@ -20,6 +20,7 @@ _COMMANDS = (
     "audit",
     "init",
     "serve",
+    "page",
     "authority",
     "collector",
     "consent",

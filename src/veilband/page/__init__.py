@@ -1,0 +1,1 @@
+"""The participants' page: `build` makes the site, and `inside` and `web` are what runs in the browser."""
