@@ -122,3 +122,18 @@ def test_mi_fitness_gives_the_resting_rate_and_names_a_broken_report(read):
     assert read(header, row) == only(rate=57)
     with pytest.raises(DataError, match=r"line 2, column Value: .* is not a report"):
         read(header, row.replace("}", ""))
+
+
+def test_a_log_with_a_wrong_start_does_not_swallow_the_others(read):
+    assert read(
+        "Sleep onset,Wake onset,Asleep duration (min)",
+        "2024-03-01 23:00,2024-03-02 06:00,400",
+        "2001-01-01 00:00,2024-03-02 15:00,30",
+    ) == only(sleep=430)
+
+
+def test_google_fit_in_a_language_that_is_not_listed(read):
+    header = "Dátum,Kalória (kcal),Kardiópontok,Sebesség (m/s),{},Gyaloglás (ms)"
+    assert read(header.format("Lépésszám"), "2024-03-02,1980.4,12,0.3,5200,2900000") == only(5200)
+    with pytest.raises(DataError, match="holds no steps"):
+        read(header.format("Testsúly (kg)"), "2024-03-02,1980.4,12,0.3,80,2900000")

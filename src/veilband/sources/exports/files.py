@@ -8,6 +8,7 @@ import re
 import shutil
 import tarfile
 import tempfile
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
@@ -101,7 +102,7 @@ def _files_in(folder: Path) -> list[Path]:
         ]
         if len(found) > MOST_FILES:
             raise DataError(f"{folder} holds over {MOST_FILES:,} files. Give the export's own folder.")
-    return sorted(found, key=lambda path: (_reading_order(path.name), path))
+    return sorted(found, key=lambda path: (_is_read_last(path.name), path))
 
 
 @dataclass
@@ -125,7 +126,7 @@ def _too_large(name: str) -> DataError:
     )
 
 
-def _reading_order(name: str) -> bool:
+def _is_read_last(name: str) -> bool:
     """Garmin's slow FIT files, loose or zipped, come after the summaries that can stand in for them."""
     return name.lower().endswith((".fit", ".zip"))
 
@@ -167,7 +168,7 @@ def _zip_files(name: str, stream: IO[bytes], advance: Advance, limits: _Limits) 
     with _undamaged(name, ValueError, OSError):
         archive = zipfile.ZipFile(stream)
     members = [each for each in archive.infolist() if each.file_size]
-    members.sort(key=lambda member: _reading_order(member.filename))
+    members.sort(key=lambda member: _is_read_last(member.filename))
     total, done = sum(member.file_size for member in members), 0
     limits.spend(name, total, len(members))
     if any(member.file_size > _largest_expansion(member.compress_size) for member in members):
@@ -222,11 +223,7 @@ def _tar_files(name: str, stream: "io.BufferedIOBase", limits: _Limits) -> Itera
             limits.spend(name, max(end - counted, member.size, 0), 1)
             counted = end
             if member.isfile() and member.size and not _LITTER.search(member.name):
-                packed_on = (
-                    dt.datetime.fromtimestamp(member.mtime, dt.UTC).astimezone().date()
-                    if 10**9 < member.mtime < 2**32
-                    else None
-                )
+                packed_on = _real_date(*time.localtime(min(max(member.mtime, 0), 2**32))[:3])
                 inner = cast(IO[bytes], archive.extractfile(member))
                 for file in _unpack(f"{name}/{member.name}", member.size, inner, lambda share: None, limits):
                     file.packed_on = file.packed_on or packed_on

@@ -30,6 +30,8 @@ class SleepLog(NamedTuple):
 
 def minutes_by_date(stages: Iterable[Batch], logs: list[SleepLog]) -> dict[dt.date, float]:
     """Stages know the minutes awake, so a log counts only where there are none."""
+    # A log whose start is wrong must not swallow the others.
+    logs = [log if 0 <= log.end - log.start <= DAY else log._replace(start=log.end) for log in logs]
     minutes = {log.date: 0.0 for log in logs if not log.minutes}
     sleeps = [night for batch in stages for night in _nights(batch)]
     for precedence in sorted({log.precedence for log in logs}):

@@ -37,7 +37,7 @@ def read(file: File, records: Records) -> bool:
     for kind, run in read_records(file, [*adders, ZONE]):
         if kind == ZONE:
             (start, _), _ = _spans(file, run, records)
-            zones = (_place_zone(record[ZONE]) for record in run)
+            zones = (_place_zone(record.get(ZONE, "")) for record in run)
             named_zones |= {time: zone for time, zone in zip(start.tolist(), zones, strict=True) if zone}
         else:
             adders[kind](file, run, records)

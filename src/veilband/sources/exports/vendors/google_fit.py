@@ -5,6 +5,7 @@ import re
 
 import msgspec
 
+from veilband.sources.exports.csv_tables import read_csv
 from veilband.sources.exports.files import File
 from veilband.sources.exports.records import Records
 from veilband.sources.exports.sleep import SleepLog
@@ -23,6 +24,8 @@ LAYOUTS = (
     ),
 )
 
+# In any language the date comes first, and the steps, which have no unit, follow the speeds.
+_ANY_LANGUAGE = re.compile(r"([\w ]+),[^\n]*\(kcal\)[^\n]*\(m/s\),([\w ]+)(?:,[^\n]*)?\r?\n\d{4}-\d\d-\d\d,")
 _SEGMENTS = re.compile(r'"Data Source"\s*:\s*"(raw|derived):com\.google\.sleep\.segment:([^:"]*)')
 _SESSION = re.compile(r'"fitnessActivity"\s*:\s*"sleep"')
 # A session's name has its local time, as in 2027-03-01T23_30_00+02_00_SLEEP.json.
@@ -60,7 +63,8 @@ class _Session(msgspec.Struct, rename="camel"):
 
 def read(file: File, records: Records) -> bool:
     if not file.head.lstrip().startswith("{"):
-        return False
+        names = _ANY_LANGUAGE.match(file.head[:4000])
+        return bool(names and read_csv(file, (*LAYOUTS, Layout(date=names[1], steps=names[2])), records))
     if source := _SEGMENTS.search(file.head):
         # Google derives one stream from the apps' raw ones, so it counts first.
         rank = Rank.WATCH if source[1] == "derived" else Rank.OTHER
