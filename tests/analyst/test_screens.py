@@ -196,10 +196,13 @@ def test_loading_empty_refused_and_stopped_states(services, dashboard, page, tmp
         }.items():
             assert words in view(own, f"view={name}")[0]
         held = []
+        page.clock.install()
         page.route("**/view?*", lambda route: held.append(route))
         with page.expect_request("**/view?*"):
             page.goto(own.url)
-        expect(page.get_by_role("status")).to_have_text("Loading…")
+        expect(page.get_by_role("status")).to_have_text(re.compile("Loading…|Still waiting"))
+        page.clock.fast_forward("00:06")
+        expect(page.get_by_role("status")).to_contain_text("Still waiting for the collector")
         page.unroute("**/view?*")
         expect(page.locator(".notice.empty")).to_contain_text("no reports here yet")
 

@@ -86,6 +86,7 @@ def test_implausible_reports_are_named_and_a_link_does_not_reassure_beside_them(
         assert "reports at ε = 2 are implausible" in text
         assert "allow for this" not in text
     assert "ε = 2 were implausible" in method(result)
+    assert "Some reports are implausible" in result.plot().layout.annotations[0].text
 
 
 def test_waiting_reports_are_counted_and_explained_everywhere():
@@ -147,6 +148,7 @@ def test_an_attribute_with_only_a_mean_shows_in_every_outlet():
         assert (result.rows(), result.findings()) == ([], [])
         assert all(f"{result.mean_rows()[0]['estimate']:.1f}"[:3] in text for text in read(result))
     assert "<b>6" in result.plot().data[-1].text[0]
+    assert "A mean of 'pulse' is too thin" in str(queried(study, {0: tally_of(study, pulse=[60] * 30)}))
 
 
 def test_table_one_is_a_real_table_of_each_groups_figures():

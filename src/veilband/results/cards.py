@@ -7,7 +7,7 @@ from functools import partial
 
 from veilband.results import charts, findings, trends
 from veilband.results.rows import ResultRows, Row
-from veilband.results.tables import Column, Section, Table, count_column, share_table
+from veilband.results.tables import Column, Section, Table, count_column, plain_table, share_table
 from veilband.results.theme import Chart
 from veilband.results.wording import JOIN, among, counted, labels, percent, plus_minus, stored, with_interval
 from veilband.stats.estimates import Distribution, Period
@@ -16,6 +16,7 @@ _MOST_BARS = 20
 _LARGEST_BARS = 10
 _MOST_STRIPS = 8
 _MOST_NAMED_PERIODS = 2
+_THIN_MARK = f" · {findings.THIN}"
 _UNDESCRIBED = "No report describes this yet."
 
 
@@ -42,12 +43,11 @@ class _Reading:
     bands: Distribution | None
     shares: list[Row]
     mean: list[Row]
+    flags: list[str]
 
     @property
     def thin(self) -> bool:
-        if self.bands:
-            return findings.is_thin(self.bands)
-        return self.period.estimates.reports < findings.FEWEST_ANSWERS
+        return findings.THIN in self.flags
 
 
 def attribute_cards(result: ResultRows) -> list[Card]:
@@ -72,20 +72,12 @@ def participation_cards(result: ResultRows) -> list[Card]:
         columns = [Column("period", lambda row: row["name"]), reports, count_column("waiting")]
         note = f"{stored(result.reports, result.waiting)} in {counted(len(rows), 'period')}"
         chart = partial(trends.participation, _timeline(result, periods), rows)
-        cards.append(
-            Card(
-                "Reports over time", note, chart, [Table("Numbers", columns, [Section("", rows)])], wide=True
-            )
-        )
+        cards.append(Card("Reports over time", note, chart, [plain_table(columns, rows)], wide=True))
     if result.reported:
         days = dict(zip(("first_day", "last_day"), result.days(result.rounds), strict=True))
         levels = [row | days | {"group": result.group or None} for row in result.level_rows()]
         budget = Column("budget", lambda row: f"ε = {row['epsilon']:.3g}")
-        table = Table(
-            "Numbers",
-            [budget, reports, Column("share", lambda row: percent(row["share"]))],
-            [Section("", levels)],
-        )
+        table = plain_table([budget, reports, Column("share", lambda row: percent(row["share"]))], levels)
         note = "Of the reports in the estimates. A lower ε is more private, and noisier."
         cards.append(Card("Privacy levels", note, partial(charts.level_mix, levels), [table], wide=True))
     return cards
@@ -96,24 +88,29 @@ def _attribute_card(result: ResultRows, name: str) -> Card:
     readings = [each for period in result.reported if (each := _reading(result, period, name))]
     if not readings:
         return Card(heading, _UNDESCRIBED, attributes=[name])
-    sections = [Section(_period_heading(result, each.period), each.shares + each.mean) for each in readings]
-    tables = [share_table("Numbers", sections, result.answer.confidence)]
-    if len(result.reported) > 1:
-        chart, note = _trend(result, readings)
-        return Card(heading, note, chart, tables, _trend_flags(result, readings), [name])
+    if len(result.reported) == 1:
+        return _bars_card(result, name, readings[0])
+    sections = [
+        Section(_period_heading(result, each.period) + _THIN_MARK * each.thin, each.shares + each.mean)
+        for each in readings
+    ]
+    chart, note = _trend(result, readings)
+    table = share_table("Numbers", sections, result.answer.confidence)
+    return Card(heading, note, chart, [table], _trend_flags(result, readings), [name])
 
-    (only,) = readings
+
+def _bars_card(result: ResultRows, name: str, only: _Reading) -> Card:
+    heading, confidence = labels(result.study, [name]), result.answer.confidence
+    section = Section(_period_heading(result, only.period), only.shares + only.mean)
+    tables = [share_table("Numbers", [section], confidence)]
     lead = "".join(f"Mean {with_interval(row)}" for row in only.mean)
     if only.bands is None:
-        return Card(
-            heading, "Among those with a value", None, tables, [findings.THIN] * only.thin, [name], lead
-        )
+        return Card(heading, "Among those with a value", None, tables, only.flags, [name], lead)
     for group in only.period.estimates.within:
         if group.attributes == (name,) and group.shares and not group.given:
-            sections = [
-                Section(findings.THIN * findings.is_thin(group), list(result.rows_of(only.period, group)))
-            ]
-            tables.append(share_table(f"Among {among(group)}", sections, result.answer.confidence))
+            rows = list(result.rows_of(only.period, group))
+            section = Section(findings.THIN * findings.is_thin(group), rows)
+            tables.append(share_table(f"Among {among(group)}", [section], confidence))
     rows, note = only.shares, _precision([only.bands])
     if len(rows) <= _MOST_BARS:
         chart = partial(charts.bars, rows)
@@ -122,17 +119,21 @@ def _attribute_card(result: ResultRows, name: str) -> Card:
     else:
         chart = partial(charts.bars, sorted(rows, key=lambda row: -row["estimate"])[:_LARGEST_BARS])
         note += _largest(_LARGEST_BARS, len(rows))
-    return Card(heading, note, chart, tables, findings.flags(only.bands, result.link_threshold), [name], lead)
+    return Card(heading, note, chart, tables, only.flags, [name], lead)
 
 
 def _reading(result: ResultRows, period: Period, name: str) -> _Reading | None:
     found = period.estimates
     bands = next((each for each in found.attributes if each.attributes == (name,) and each.shares), None)
+    means = [each for each in found.means if each.attribute == name]
+    if not (bands or means):
+        return None
     # No band is ever named "mean".
-    names = {"category": "mean", "figure": "mean"}
-    mean = [result.mean_row(period, each) | names for each in found.means if each.attribute == name]
+    mean = [result.mean_row(period, each) | {"category": "mean", "figure": "mean"} for each in means]
     shares = list(result.rows_of(period, bands)) if bands else []
-    return _Reading(period, bands, shares, mean) if bands or mean else None
+    return _Reading(
+        period, bands, shares, mean, findings.flags(found, bands or means[0], result.link_threshold)
+    )
 
 
 def _trend(result: ResultRows, readings: Sequence[_Reading]) -> tuple[Callable[[], Chart], str]:
@@ -140,10 +141,9 @@ def _trend(result: ResultRows, readings: Sequence[_Reading]) -> tuple[Callable[[
     sound = [each for each in readings if not each.thin] or readings
     series: dict[str, dict[str, Row]] = {}
     for each in readings:
+        marked = {"thin": each.thin and sound is not readings}
         for row in each.mean + each.shares:
-            series.setdefault(row["category"], {})[each.period.label] = row | {
-                "thin": each.thin and sound is not readings
-            }
+            series.setdefault(row["category"], {})[each.period.label] = row | marked
     largest = sorted(series, key=lambda name: -sum(row["estimate"] for row in series[name].values()))
     kept = {*largest[:_MOST_STRIPS], *(row["category"] for each in readings for row in each.mean)}
     note = f"Numbers at right: {result.period_name(sound[-1].period)}"
@@ -160,9 +160,7 @@ def _trend(result: ResultRows, readings: Sequence[_Reading]) -> tuple[Callable[[
 def _trend_flags(result: ResultRows, readings: Sequence[_Reading]) -> list[str]:
     periods: dict[str, list[str]] = {}
     for each in readings:
-        for flag in (
-            findings.flags(each.bands, result.link_threshold) if each.bands else [findings.THIN] * each.thin
-        ):
+        for flag in each.flags:
             periods.setdefault(flag, []).append(result.period_name(each.period))
     return [
         f"{flag} in {' and '.join(names)}"
@@ -197,7 +195,7 @@ def _crosstab_card(result: ResultRows, period: Period, crosstab: Distribution) -
         if group.shares and {*group.attributes, *dict(group.given)} == set(names)
     ]
     tables = [share_table("Numbers", [Section(when, rows)], confidence)]
-    flags = findings.flags(crosstab, result.link_threshold if result.crosstabs_named else 0)
+    flags = findings.flags(period.estimates, crosstab, result.link_threshold if result.crosstabs_named else 0)
     if groups:
         sections = [
             Section(_group_heading(result, group), list(result.rows_of(period, group))) for group in groups
@@ -221,7 +219,7 @@ def _period_heading(result: ResultRows, period: Period) -> str:
 
 
 def _group_heading(result: ResultRows, group: Distribution) -> str:
-    thin = f" · {findings.THIN}" * findings.is_thin(group)
+    thin = _THIN_MARK * findings.is_thin(group)
     return f"{labels(result.study, group.attributes)} among {among(group)}{thin}"
 
 

@@ -10,7 +10,7 @@ from veilband.results.cards import Card
 from veilband.results.findings import Finding
 from veilband.results.measures import Measure, between_periods, split_named
 from veilband.results.rows import ResultRows, Row
-from veilband.results.tables import Column, Section, Table, count_column, estimate_columns
+from veilband.results.tables import Column, count_column, estimate_columns, plain_table
 from veilband.results.views import View
 from veilband.results.wording import interval, intervals, number, p_value
 from veilband.stats.estimates import THIN_MARGIN, Period
@@ -79,7 +79,7 @@ class Comparison:
                 *estimate_columns(result.answer.confidence),
                 last,
             ]
-            table = Table("Numbers", columns, [Section("", rows)], open=True)
+            table = plain_table(columns, rows, open=True)
             cards.append(Card(title, note, partial(charts.forest, rows, null), [table]))
         summary = f"{result.study.title}: {result.summary}"
         return View(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from veilband.results.wording import among, plus_minus, title
-from veilband.stats.estimates import THIN_MARGIN, Distribution
+from veilband.stats.estimates import THIN_MARGIN, Distribution, Estimates, Mean
 from veilband.text import listed
 
 LINK_FALSE_ALARMS = 0.01
@@ -33,8 +33,8 @@ def margin(distribution: Distribution) -> float:
     return max(share.high - share.low for share in distribution.shares) / 2
 
 
-def is_thin(distribution: Distribution) -> bool:
-    return distribution.answers < FEWEST_ANSWERS or _is_wide(distribution)
+def is_thin(subject: Distribution | Mean) -> bool:
+    return subject.answers < FEWEST_ANSWERS or (isinstance(subject, Distribution) and _is_wide(subject))
 
 
 def _is_wide(distribution: Distribution) -> bool:
@@ -53,11 +53,13 @@ def is_linked(distribution: Distribution, threshold: float) -> bool:
     return distribution.independence_p is not None and distribution.independence_p < threshold
 
 
-def flags(distribution: Distribution, threshold: float) -> list[str]:
-    """The findings on one distribution, short enough to stand beside its chart."""
+def flags(period: Estimates, subject: Distribution | Mean, threshold: float) -> list[str]:
+    """The findings on one distribution or mean, short enough to stand beside its chart."""
     checks = {
-        THIN: is_thin(distribution),
-        "Seems linked to the privacy level": is_linked(distribution, threshold),
+        "Some reports are implausible": period.implausible_levels,
+        THIN: is_thin(subject),
+        "Seems linked to the privacy level": isinstance(subject, Distribution)
+        and is_linked(subject, threshold),
     }
     return [words for words, holds in checks.items() if holds]
 
@@ -103,6 +105,14 @@ def thin_within(groups: Iterable[Distribution]) -> Iterator[Finding]:
         which = "; ".join(names[:_MOST_NAMED_GROUPS] + [f"and {more:,} more"] * (more > 0))
         text = f"Some shares within groups are too thin to read ({which}): {_why_thin(found)}."
         yield Finding("thin", _names(found), text)
+
+
+def thin_means(means: Iterable[Mean]) -> Iterator[Finding]:
+    if names := tuple(dict.fromkeys(mean.attribute for mean in means if is_thin(mean))):
+        text = (
+            f"A mean of {listed(names)} is too thin to read: it rests on fewer than {FEWEST_ANSWERS} reports."
+        )
+        yield Finding("thin", names, text)
 
 
 def linked(periods: Periods, assume_independent: bool, plausible: bool) -> Iterator[Finding]:

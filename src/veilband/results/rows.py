@@ -22,7 +22,10 @@ _WAITING = (
     "Stored reports that are waiting, and not yet in the estimates: {:,} of {:,}. Reports enter in batches, "
     "or when their round closes, so that no answer gives a single report away."
 )
-_POOLED = "This result pools rounds, and weighs them by their reports: a fuller round counts for more."
+_POOLED = (
+    "This result pools rounds, and weighs them by their reports: a fuller round counts for more. "
+    "Ask by round to keep them apart."
+)
 _OFF_CENTRE = (
     "An estimate can sit off the centre of its interval. It leans on the less noisy reports, while the "
     "interval allows for all that the noisier ones may hide."
@@ -97,13 +100,11 @@ class ResultRows:
     @cached_property
     def summary(self) -> str:
         """One line on what the result rests on."""
-        calendar, rounds = self.study.rounds, self.rounds
-        waves = calendar and calendar.waves and rounds and map(calendar.label, (rounds[0], rounds[-1]))
         parts = (
             self.caption,
             self.group and f"among {self.group}",
             stored(self.reports, self.waiting),
-            span(*(waves or self.days(rounds))),
+            self._span(self.rounds),
             f"{intervals(self.answer.confidence)}s",
             "assuming independence" * self.answer.assume_independent,
         )
@@ -119,7 +120,7 @@ class ResultRows:
         """A period for people: a wave, a month, or its days."""
         calendar = self.study.rounds
         if period.first_day is None or period.label == "all":
-            return span(*self.days(period.rounds))
+            return self._span(period.rounds)
         if calendar and calendar.waves:
             return period.label
         if (calendar and calendar.every == "month") or (self.query and self.query.by == "month"):
@@ -204,13 +205,14 @@ class ResultRows:
         described = {title(each) for period in shown for each in period}
         described |= {mean.attribute for part in parts for mean in part.means}
         asked = [*self.attributes, *map(title, parts[0].crosstabs if self.crosstabs_named else ())]
-        # A thin attribute is thin among those with a value too, which need not be said twice.
+        # A thin attribute is thin in its mean and among those with a value too, which need not be said twice.
         thin = {title(each) for period in shown for each in period if findings.is_thin(each)}
         groups = (each for part in parts for each in part.within if each.given or title(each) not in thin)
         return [
             *findings.implausible(self.implausible_budgets, asked),
             *findings.undescribed([name for name in asked if name not in described]),
             *findings.thin(shown),
+            *findings.thin_means(mean for part in parts for mean in part.means if mean.attribute not in thin),
             *findings.thin_within(group for group in groups if group.shares),
             *findings.linked(shown, self.answer.assume_independent, plausible=not self.implausible_budgets),
         ]
@@ -277,6 +279,11 @@ class ResultRows:
             first, last = self.days(period.rounds)
             keys |= {"first_day": first or period.first_day, "last_day": last or period.last_day}
         return keys | ({"group": self.group} if self.group else {})
+
+    def _span(self, rounds: Sequence[int]) -> str:
+        if rounds and (calendar := self.study.rounds) and calendar.waves:
+            return span(calendar.label(rounds[0]), calendar.label(rounds[-1]))
+        return span(*self.days(rounds))
 
     @property
     def _days_asked(self) -> tuple[str | None, str | None]:

@@ -63,7 +63,7 @@ def _card(result: ResultRows, period: Period, group: Attribute, heading: str) ->
     ]
     note = (
         f"Estimates with their {intervals(result.answer.confidence)}s, never shrunk. n counts reports. "
-        "Figures are among those with a value, but “missing” is a share of everyone. "
+        "Shares are kept within 0 to 100%. Figures are among those with a value, but “missing” is a share of everyone. "
         f"{_THIN_MARK} {findings.THIN}."
     )
     return Card("", note, tables=tables, wide=True)

@@ -59,6 +59,10 @@ def estimate_columns(confidence: float) -> list[Column]:
     return [Column("estimate", number), Column(intervals(confidence), interval)]
 
 
+def plain_table(columns: Sequence[Column], rows: Sequence[Row], open: bool = False) -> Table:
+    return Table("Numbers", columns, [Section("", rows)], open)
+
+
 def share_table(title: str, sections: Sequence[Section], confidence: float) -> Table:
     columns = [name_column("category"), *estimate_columns(confidence)]
     if any("truth" in row for section in sections for row in section.rows):

@@ -11,7 +11,7 @@ from veilband.privacy.plan import Plan
 from veilband.results import charts
 from veilband.results.cards import Card
 from veilband.results.rows import Row
-from veilband.results.tables import Column, Section, Table, count_column, name_column
+from veilband.results.tables import Column, Section, Table, count_column, name_column, plain_table
 from veilband.results.views import View
 from veilband.results.wording import JOIN, counted, labels, percent, plus_minus
 from veilband.stats.planner import plan_for
@@ -166,7 +166,7 @@ def _power_card(design: _Design, form: Form) -> Card:
     rows = [asked | {"participants": size, "power": chance} for size, chance in curve.items()]
     columns = [count_column("participants"), Column("power", lambda row: percent(row["power"]))]
     chart = partial(charts.sizing, curve, design.participants, _WANTED_POWER, "Power, %", percent)
-    return Card(heading, note, chart, [Table("Numbers", columns, [Section("", rows)])], lead=lead, wide=True)
+    return Card(heading, note, chart, [plain_table(columns, rows)], lead=lead, wide=True)
 
 
 def _mix(analyst: Analyst, form: Form) -> list[float] | None:
