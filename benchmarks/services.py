@@ -36,7 +36,7 @@ from tests.services import wire
 from veilband.cli.output import show_table
 from veilband.collector.store import Arrival, store
 from veilband.collector.studies import store_study
-from veilband.protocol import messages
+from veilband.protocol import coordination, messages
 from veilband.protocol.invitation import Invitation
 from veilband.service.database import Database
 
@@ -171,6 +171,19 @@ class Wearers:
         await self.upload(post, [self.envelopes.pop()])
 
 
+def inviting(services):
+    """A job for `drive`: a study's own system invites one new participant to a trial with two arms."""
+    arms = ["control", "coaching"]
+    services.add_study(STUDY.changed(name="trial", groups=[{"name": "arm", "categories": arms}]))
+    (credential,) = services.invite("coordinator", study="trial")
+
+    async def invite(post, number):
+        request = coordination.InviteRequest(secrets.token_hex(8), {"arm": arms[number % 2]})
+        await post(services.authority_url + coordination.INVITE, request, credential)
+
+    return invite
+
+
 def measure(database, scale):
     with ExitStack() as stack:
         url, empty_pid = stack.enter_context(empty_server())
@@ -198,11 +211,13 @@ def measure(database, scale):
             }
 
         empty()
-        enrolments, singles, batches = [], [], []
+        invite, invitations, enrolments, singles, batches = inviting(services), [], [], [], []
         for _ in range(REPEATS):
             group, baseline = wearers.invited(5000), empty()
+            invitations.append((ours(invite, range(5000)), baseline))
             enrolments.append((ours(wearers.enrol, group), baseline))
             singles.append((ours(wearers.report, group), baseline))
+        yield row("invitation", invitations)
         yield row("enrolment", enrolments)
         yield row("ticket + upload", singles)
 

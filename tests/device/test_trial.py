@@ -88,7 +88,7 @@ def test_a_whole_trial(tmp_path, database):
             world.turn_to(joining_days[label] + 84)
             if label == "P03":
                 due = table("authority", "due", site, "--on", day(OPENING + 84))
-                assert [(row["label"], row["round"]) for row in due] == [(FORGETFUL, "1")]
+                assert [(row["label"], row["due_round"]) for row in due] == [(FORGETFUL, "1")]
                 assert devices[FORGETFUL].report(steps(FORGETFUL, 1)) == "sent"
             if label != FORGETFUL:
                 assert device.report(steps(label, 1)) == "sent"

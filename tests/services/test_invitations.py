@@ -73,9 +73,16 @@ def test_every_column_comes_back_and_only_label_and_groups_are_stored(services, 
         ("age", "49"),
     ]
     assert offer_for(first["invitation"]).role == "device"
-    assert result.stderr.splitlines()[1:] == ["  arm=coaching, age=>=50: 1"], "20 are enough"
+    assert result.stderr.splitlines()[1:] == ["   1 with arm: coaching, age: >=50"], "20 are enough"
     assert "example.org" not in repr(services.sql("authority", "SELECT * FROM participants"))
     assert command(*words, *people(result.stdout)).stdout == result.stdout, "its own output is a roster too"
+
+
+def test_a_column_of_the_file_is_never_lost_to_a_link(cohort, lead, people):
+    (row,) = rows_of(
+        lead(cohort, "invite", "--role", "device", "--links", *people("Label,link\nP1,survey/1\n"))
+    )
+    assert list(row) == ["label", "link (file)", "link"] and row["link (file)"] == "survey/1"
 
 
 def test_groups_can_be_given_on_the_command_line(new_cohort, lead, people):
@@ -99,7 +106,7 @@ def test_groups_can_be_given_on_the_command_line(new_cohort, lead, people):
         (PEOPLE + "P3;x;placebo;30\n", "line 4: 'placebo' fits no category of 'arm'"),
         (PEOPLE + "P3;x;control;\n", "line 4: 'age' is required"),
         (PEOPLE + "P1;x;control;49\n", "line 4: the label repeats line 2"),
-        (PEOPLE + "P0;x;coaching;49\n", "line 4: 'P0' is invited already, with arm=control"),
+        (PEOPLE + "P0;x;coaching;49\n", "line 4: 'P0' is invited already, with arm: control"),
         (PEOPLE + f"{'P' * 201};x;control;49\n", "line 4: The label"),
         ("label,age\nP1,30\n", "no column 'Arm'"),
     ],
@@ -147,13 +154,15 @@ def test_due_lists_those_with_an_open_round_and_no_ticket(services, new_cohort, 
 
     cohort = new_cohort(rounds=WAVES)
     services.clock.set(today := date(2027, 3, 3))
-    file = people("label,email\nslow,s@example.org\nquick,q\nleft,l\nrevoked,r\nabsent,a\n")
+    file = people("label,id\nslow,17\nquick,q\nleft,l\nrevoked,r\nabsent,a\n")
     invited = rows_of(lead(cohort, "invite", "--role", "device", *file))
     _, quick, left, _ = (join(row["invitation"], day=today) for row in invited[:4])
     quick.ticket(0)
     left.standing(leave=True)
     lead(cohort, "revoke", "revoked")
-    assert [[(row["label"], row["round"]) for row in due(days)] for days in (-1, 0, 9, 10, 83, 84, 94)] == [
+    assert [
+        [(row["label"], row["due_round"]) for row in due(days)] for days in (-1, 0, 9, 10, 83, 84, 94)
+    ] == [
         [],
         [("slow", "0")],
         [("slow", "0")],
@@ -162,6 +171,6 @@ def test_due_lists_those_with_an_open_round_and_no_ticket(services, new_cohort, 
         [("quick", "1"), ("slow", "1")],
         [],
     ]
-    assert [(row["email"], row["closing_day"]) for row in due(0, *file)] == [("s@example.org", "2027-03-12")]
+    assert [(row["id"], row["due_closing_day"]) for row in due(0, *file)] == [("17", "2027-03-12")]
     with pytest.raises(VeilbandError, match="draws its own rounds"):
         lead(new_cohort(rounds={"every": "day", "start": "2027-03-01", "end": "2027-03-09"}), "due")

@@ -103,7 +103,7 @@ def contradiction(entry: Registered, holder: Holder, role: AnyRole, stratum: int
 
 
 def groups_text(groups: Mapping[str, str]) -> str:
-    return ", ".join(f"{name}={category}" for name, category in groups.items())
+    return ", ".join(f"{name}: {category}" for name, category in groups.items())
 
 
 class Invitations:

@@ -116,9 +116,9 @@ def revisions(folder: Path, study: str | None, output_format: str) -> None:
 @folder_argument
 @study_option
 def close(folder: Path, study: str | None) -> None:
-    """End a study for good, so that its last reports enter the estimates.
+    """End a study for good.
 
-    Nobody can join or report afterwards. Analysts can still query.
+    Its last reports enter the estimates. Nobody can join or report afterwards. Analysts can still query.
     """
     with opened_roster(folder) as roster:
         roster.registry.close(entry := roster.registry.named(study))
@@ -197,11 +197,14 @@ def due(
     study: str | None,
     output_format: str,
 ) -> None:
-    """List who has an open round and no ticket for it, so that they can be reminded.
+    """List who needs a reminder.
 
-    This needs a public schedule: waves, every round, or no rounds. Each has its earliest such round.
+    Each is listed with the earliest open round that it has no ticket for. This needs a public schedule:
+    waves, every round, or no rounds.
     """
-    from msgspec.structs import asdict
+    from msgspec.structs import astuple
+
+    from veilband.protocol.coordination import Due
 
     with opened_roster(folder) as roster:
         from veilband.authority.people_file import PeopleFile
@@ -214,15 +217,22 @@ def due(
                 "can be listed. Wearers can add the calendar file that their device writes."
             )
         everyone = roster.participants(entry, day.date() if day else _today())
-        rows = [{"label": one.label, "id": one.id, **asdict(one.due)} for one in everyone if one.due]
-    columns = ["label", "id", "round", "first_day", "last_day", "closing_day"]
+        dates = [f"due_{name}" for name in Due.__struct_fields__]
+        columns = ["label", "id", *dates]
+        rows = [
+            dict(zip(columns, (one.label, one.id, *astuple(one.due)), strict=True))
+            for one in everyone
+            if one.due
+        ]
     if participants:
         file = PeopleFile(participants, column)
         known = dict(zip(file.labels, file.rows(), strict=True))
         if absent := sum(row["label"] not in known for row in rows):
             note(f"{absent:,} more are due who are not in {participants}.")
-        columns = list(dict.fromkeys([*known[file.labels[0]], *columns]))
-        rows = [known[label] | row for row in rows if (label := row["label"]) in known]
+        columns = list(dict.fromkeys([*known[file.labels[0]], *dates]))
+        rows = [
+            known[row["label"]] | {key: row[key] for key in dates} for row in rows if row["label"] in known
+        ]
     show(output_format, {"due": rows}, rows, columns)
 
 

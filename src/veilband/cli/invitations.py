@@ -61,6 +61,7 @@ class Handout:
     def print(self, invited: Iterable[Invited], total: int, beside: Sequence[Mapping[str, object]]) -> None:
         """One a line, or as a table. `beside` has each one's other columns, if there are any."""
         kind = "link" if self.links else "invitation"
+        beside = _without_column(kind, beside)
         tabular = beside or self.output_format or self.qr
         rows: list[dict[str, object]] = []
         without = []
@@ -93,6 +94,15 @@ class Handout:
             from veilband.authority.qr import write_qr
 
         return {"qr": one.link and str(write_qr(self.qr.absolute(), one.link, one.id, one.label))}
+
+
+def _without_column(name: str, rows: Sequence[Mapping[str, object]]) -> Sequence[Mapping[str, object]]:
+    """A file's own column of that name is renamed, unless it holds earlier invitations."""
+    from veilband.protocol.invitation import PREFIX
+
+    if all(PREFIX in str(row.get(name) or PREFIX) for row in rows):
+        return rows
+    return [{f"{key} (file)" if key == name else key: cell for key, cell in row.items()} for row in rows]
 
 
 def _handout_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -178,7 +188,7 @@ def invite(
                 "travel with each report, so there a noisy report is easier to tie to a person:"
             )
             for stratum, size in small.items():
-                note(f"  {groups_text(entry.study.stratum_categories(stratum))}: {size}")
+                note(f"  {size:2} with {groups_text(entry.study.stratum_categories(stratum))}")
 
 
 @click.command(
