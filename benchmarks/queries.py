@@ -104,7 +104,7 @@ def heavy_cases():
 
 
 def ask(analyst, keys):
-    """The seconds that a query takes and its reply's length. The reply is not opened: that is the analyst's work."""
+    """A query's seconds and its reply's length. Opening the reply is work for the analyst's machine."""
     envelope = wire.sealed(
         analyst.ticket(), msgspec.json.encode(Query(version=2, tally=True, **keys)), Direction.QUERY
     )
@@ -136,11 +136,11 @@ def heaviest(services):
                 pass
             elsewhere.submit(ask, analyst, {"attributes": (), "crosstabs": ()}).result()
             worker = psutil.Process(services.workers["collector"].processes[0].pid)
-            peak = 0
+            peak, family = 0, [worker, *worker.children()]
             for _ in range(3):
                 answer = elsewhere.submit(ask, analyst, keys)
 
-                def answering(answer=answer, processes=(worker, *worker.children())):
+                def answering(answer=answer, processes=family):
                     nonlocal peak
                     peak = max(peak, sum(process.memory_info().rss for process in processes))
                     return not answer.done()

@@ -48,13 +48,16 @@ class Pages:
             if counts[place.stop - 1]
         }
 
-    def decode(self, page: int, content: bytes) -> Counts:
-        width, rest = divmod(len(content), self.sizes.get(page, len(content) + 1))
+    def decode(self, page: int, *contents: bytes) -> Counts:
+        """The sum of some stored copies of a page, which are all of one length."""
+        width, rest = divmod(len(contents[0]), self.sizes.get(page, len(contents[0]) + 1))
         if rest or width not in _TYPES:
             raise ReportError(
                 f"A tally of the study {self._name!r} is damaged. Run `veilband collector recount --repair`."
             )
-        return np.frombuffer(content, _TYPES[width]).astype(np.int64)
+        copies = np.frombuffer(b"".join(contents), _TYPES[width]).reshape(len(contents), -1)
+        total: Counts = copies.sum(axis=0, dtype=np.int64)
+        return total
 
 
 def encode(counts: Counts) -> bytes:

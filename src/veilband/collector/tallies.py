@@ -54,12 +54,12 @@ def read(connection: sa.Connection, study: StoredStudy, scope: Scope, by_stratum
     """The scope's rounds, pooled. Unless `by_stratum`, its strata are pooled too, as stratum 0."""
     found: defaultdict[int, dict[int, Counts]] = defaultdict(dict)
     chosen = sa.select(tallies.c.stratum, tallies.c.page, tallies.c.counts).where(_within(study, scope))
-    for stratum, page, content in connection.execute(chosen.execution_options(yield_per=_ROWS_AT_ONCE)):
-        pages, counts = found[stratum if by_stratum else 0], study.pages.decode(page, content)
-        if page in pages:
-            pages[page] += counts
-        else:
-            pages[page] = counts
+    for rows in connection.execute(chosen.execution_options(yield_per=_ROWS_AT_ONCE)).partitions():
+        alike = defaultdict(list)
+        for stratum, page, content in rows:
+            alike[stratum if by_stratum else 0, page, len(content)].append(content)
+        for (stratum, page, _), contents in alike.items():
+            found[stratum][page] = study.pages.decode(page, *contents) + found[stratum].get(page, 0)
     return Tally(study.plan, {stratum: study.pages.to_questions(pages) for stratum, pages in found.items()})
 
 
