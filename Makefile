@@ -27,6 +27,7 @@ lint: .venv/dev $(NODE)
 bench: .venv/dev .venv-peers/ready
 	$(BIN)/python -m benchmarks.library --peers $(PEERS)
 	$(BIN)/python -m benchmarks.services
+	$(BIN)/python -m benchmarks.queries
 	$(BIN)/python -m benchmarks.demo $(DEMO)
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.exports

@@ -1,7 +1,6 @@
 """Finding the levels whose reports honest devices cannot have produced, whatever their true values."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from math import log, prod
 
@@ -25,26 +24,38 @@ def implausible_levels(tally: Tally) -> tuple[int, ...]:
     Each count is a sum of independent or negatively associated coins, so Chernoff's bound holds at any size.
     The whole tally is tested, and each stratum.
     """
-    plan, limit = tally.plan, _surprise_limit(tally.plan)
-    tests = [_questions(plan, tally.counts), _categories(plan, tally.counts)]
-    if len(tally.strata) > 1:
-        tests += [_questions(plan, stratum) for stratum in tally.strata.values()]
-    return tuple(sorted({level for each in tests for level, surprise in each if surprise > limit}))
+    if not tally.counts:
+        return ()
+    plan = tally.plan
+    parts = [tally.counts, *tally.strata.values()] if len(tally.strata) > 1 else [tally.counts]
+    of_categories = np.reshape(list(_categories(plan, tally.counts)), (-1, 4)).T
+    levels, hits, trials, chances = np.hstack([_questions(plan, parts), of_categories])
+    failed = _surprise(hits, trials, chances) > _surprise_limit(plan)
+    return tuple(sorted(set(levels[failed].astype(int).tolist())))
 
 
-def _questions(plan: Plan, counts: Mapping[int, Counts]) -> Iterator[tuple[int, float]]:
-    """Levels, each with the surprise at how often a question was answered, or at its cells' support."""
-    reports: Counter[int] = Counter()
-    for number, found in counts.items():
-        reports[plan.questions[number].level] += found.item(-1)
-    for number, found in counts.items():
-        if (answers := found.item(-1)) >= _FEWEST_ANSWERS:
-            question, randomiser = plan.questions[number], plan.randomiser(number)
-            yield question.level, _surprise(answers, reports[question.level], question.chance / CERTAIN)
-            yield question.level, _extremes(found, answers, randomiser.least_support, randomiser.p)
+def _questions(plan: Plan, parts: Sequence[Mapping[int, Counts]]) -> Floats:
+    """Tests of how often each question was answered, and of its highest and its lowest support.
+
+    A test is a column: a level, a number of hits, their trials, and the most that a trial's chance can be.
+    """
+    counts = np.concatenate([found for part in parts for found in part.values()])
+    levels, cells, chances, least, most = _honest(plan)[[number for part in parts for number in part]].T
+    ends = (cells + 1).cumsum() - 1
+    spans = np.column_stack([ends - cells, ends]).astype(np.intp)
+    highest, lowest = (pick.reduceat(counts, spans.ravel())[::2] for pick in (np.maximum, np.minimum))
+    answers = counts[spans[:, 1]]
+    crowds = np.arange(len(parts)).repeat(list(map(len, parts))) * len(plan.study.levels) + levels.astype(int)
+    reports = np.bincount(crowds, answers)[crowds]
+    tests = [
+        (levels, answers, reports, chances),
+        (levels, highest, answers, most),
+        (levels, answers - lowest, answers, 1 - least),
+    ]
+    return np.hstack(tuple(np.array(tests)[..., answers >= _FEWEST_ANSWERS]))
 
 
-def _categories(plan: Plan, counts: Mapping[int, Counts]) -> Iterator[tuple[int, float]]:
+def _categories(plan: Plan, counts: Mapping[int, Counts]) -> Iterator[tuple[int, int, int, float]]:
     """The same for each attribute in a joint question. At most one of a category's cells is the true one."""
     for number, found in counts.items():
         question = plan.questions[number]
@@ -54,24 +65,29 @@ def _categories(plan: Plan, counts: Mapping[int, Counts]) -> Iterator[tuple[int,
         if (randomiser := plan.randomiser(number)).least_support == randomiser.q:
             for position, size in zip(question.attributes, plan.shapes[number], strict=True):
                 merged, q = randomiser.cells // size, randomiser.q
-                summed = margin(plan, number, found, (position,))
-                yield question.level, _extremes(summed, answers * merged, q, q + (randomiser.p - q) / merged)
+                support, trials = margin(plan, number, found, (position,))[:-1].tolist(), answers * merged
+                yield question.level, max(support), trials, q + (randomiser.p - q) / merged
+                yield question.level, trials - min(support), trials, 1 - q
 
 
-def _extremes(counts: Counts, trials: int, least: float, most: float) -> float:
-    """The surprise at the highest support, or at the lowest, if each trial's chance is within these two."""
-    support = counts[:-1].tolist()
-    return max(_surprise(max(support), trials, most), _surprise(trials - min(support), trials, 1 - least))
-
-
-def _surprise(hits: float, trials: float, chance: float) -> float:
-    """Minus the log of Chernoff's bound on so many hits or more."""
-    if hits <= trials * chance:
-        return 0.0
-    misses = trials - hits
-    return hits * log(hits / trials / chance) + (
-        misses * log(misses / trials / (1 - chance)) if misses > 0 else 0
+@lru_cache(maxsize=64)
+def _honest(plan: Plan) -> Floats:
+    """For each question: its level, its cells, its chance, and the least and the most chance of support."""
+    randomisers = map(plan.randomiser, range(len(plan.questions)))
+    return np.array(
+        [
+            (question.level, each.cells, question.chance / CERTAIN, each.least_support, each.p)
+            for question, each in zip(plan.questions, randomisers, strict=True)
+        ]
     )
+
+
+def _surprise(hits: Floats, trials: Floats, chances: Floats) -> Floats:
+    """Minus the log of Chernoff's bound on so many hits or more."""
+    seen = (hits / trials).clip(1e-300, 1 - 1e-16)
+    honest = np.minimum(seen, chances)
+    bound: Floats = hits * np.log(seen / honest) + (trials - hits) * np.log((1 - seen) / (1 - honest))
+    return bound
 
 
 @lru_cache(maxsize=64)
