@@ -26,16 +26,11 @@ def randomize_codes(
     Strata are public, and only ride along.
     """
     _check_domain(plan, levels, codes)
-    lottery = np.frombuffer(plan.lottery, "<u2")
-    questions = np.empty(len(levels), np.uint16)
+    questions = _draw_questions(plan, levels, noise)
     answers: dict[int, list[Bytes]] = defaultdict(list)
     step = min(_ROWS_PER_QUESTION * len(plan.questions), _LARGEST_BLOCK)
     for start in range(0, len(levels), step):
         block = slice(start, start + step)
-        # The question depends on the level and on chance, never on the values.
-        draws = levels[block].astype(np.uint32) << CHANCE_BITS
-        draws |= noise.words(len(draws), 2) & (CERTAIN - 1)
-        questions[block] = lottery.take(draws)
         columns = [column[block] for column in codes]
         for number, rows in rows_by_number(questions[block]):
             cells = _true_cells(plan, number, columns, rows, noise)
@@ -58,6 +53,17 @@ def _check_domain(plan: Plan, levels: Numbers, codes: Sequence[Numbers]) -> None
     check_codes(levels, len(plan.study.levels))
     for column, bound in zip(codes, bounds, strict=True):
         check_codes(column, bound)
+
+
+def _draw_questions(plan: Plan, levels: Numbers, noise: Noise) -> Numbers:
+    """Each row's question. It depends on the level and on chance, never on the values."""
+    lottery = np.frombuffer(plan.lottery, "<u2")
+    questions = np.empty(len(levels), np.min_scalar_type(len(plan.questions)))
+    for start in range(0, len(levels), _ROWS_PER_QUESTION):
+        block = levels[start : start + _ROWS_PER_QUESTION].astype(np.intp)
+        draws = noise.words(len(block), 2) & (CERTAIN - 1)
+        questions[start : start + len(block)] = lottery.take((block << CHANCE_BITS) + draws)
+    return questions
 
 
 def _true_cells(
