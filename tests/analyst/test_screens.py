@@ -311,7 +311,7 @@ def test_compare_draws_the_effect_and_the_group_filter_reaches_every_view(trial,
     drawn = page.locator(".chart").nth(1).evaluate("chart => chart.data.map(trace => trace.x)")
     assert [*drawn[1][:2], *drawn[2]] == pytest.approx([effect.low, effect.high, effect.estimate])
 
-    page.get_by_label("Among arm").select_option(label="coaching")
+    page.locator("[name=group0]").select_option(label="coaching")
     for tab in ("Shares", "Trends", "Participation", "Planning", "Cross-tabs"):
         show(page, tab)
         expect(page.locator(".summary")).to_contain_text("among arm = coaching")

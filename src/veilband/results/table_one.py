@@ -63,8 +63,8 @@ def _card(result: ResultRows, period: Period, group: Attribute, heading: str) ->
     ]
     note = (
         f"Estimates with their {intervals(result.answer.confidence)}s, never shrunk. n counts reports. "
-        "Shares are kept within 0 to 100%. Figures are among those with a value, but “missing” is a share of everyone. "
-        f"{_THIN_MARK} {findings.THIN}."
+        "Shares are kept within 0 to 100%. Figures are among those with a value, but “missing” is "
+        f"a share of everyone. {_THIN_MARK} {findings.THIN}."
     )
     return Card("", note, tables=tables, wide=True)
 

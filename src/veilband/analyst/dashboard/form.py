@@ -31,11 +31,11 @@ def groupings(study: Study) -> list[str]:
     return options
 
 
-def comparable(study: Study) -> dict[str, str]:
-    """What an outcome can be compared between, by the value of its control."""
-    options = [(str(at), each.name) for at, each in enumerate(splits(study))]
+def comparable(study: Study) -> dict[str, Attribute | None]:
+    """What an outcome can be compared between, by the value of its control. None stands for the periods."""
+    options: list[tuple[str, Attribute | None]] = [(str(at), each) for at, each in enumerate(splits(study))]
     if study.round_count > 1:
-        options.insert(len(study.groups), (PERIOD, PERIOD))
+        options.insert(len(study.groups), (PERIOD, None))
     return dict(options)
 
 
@@ -75,7 +75,8 @@ class Form:
     @property
     def between(self) -> str:
         options = comparable(self.study)
-        return options[self.choice("between", options)]
+        chosen = options[self.choice("between", options)]
+        return chosen.name if chosen else PERIOD
 
     @property
     def measure(self) -> Measure | None:
