@@ -102,8 +102,8 @@ class Timeline:
             rows = _distinct(rows[(since > -2 * _LONGEST) & (since < _PERIOD + 2 * _LONGEST)])
             start, offset = rows["start"].astype(np.int64), rows["offset"].astype(np.int64) * _OFFSET_UNIT
             unknown = offset == UNKNOWN_OFFSET
-            slots, slot_of = np.unique(start[unknown] // _OFFSET_UNIT * _OFFSET_UNIT, return_inverse=True)
-            offset[unknown] = np.array([offset_at(slot) for slot in slots.tolist()])[slot_of]
+            hours, hour_of = np.unique(start[unknown] // 3600 * 3600, return_inverse=True)
+            offset[unknown] = np.array([offset_at(hour) for hour in hours.tolist()])[hour_of]
             amount, own = rows["amount"].astype(np.float64), start // _PERIOD == period
             yield Batch(start, start + rows["length"], offset, amount, precedence[rows["source"]], own)
 

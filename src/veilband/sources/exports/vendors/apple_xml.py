@@ -133,7 +133,8 @@ def _blocks(file: File) -> Iterator[bytes]:
 
 
 def _last_boundary(text: bytes) -> int:
-    record = max(text.rfind(_RECORD), text.rfind(b"<Workout "))
+    record = text.rfind(_RECORD)
+    record = max(record, text.rfind(b"<Workout ", max(record, 0)))
     return record if record > 0 else max(text.rfind(b"<"), 0)
 
 
