@@ -16,7 +16,7 @@ Part = tuple[int, int] | None
 """The rows in one category of one public group, by their positions. None is every row."""
 
 # Each question costs the randomiser a fixed time for each block, and each row some hundred bytes at most.
-BLOCK_ROWS = 2**17
+BLOCK_ROWS = 2**16
 
 
 class Population:

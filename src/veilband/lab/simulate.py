@@ -14,6 +14,7 @@ from veilband.lab.scores import Score, Scorecard
 from veilband.privacy.entropy import Noise
 from veilband.privacy.plan import Plan
 from veilband.privacy.randomize import randomize_codes
+from veilband.privacy.reports import Reports
 from veilband.results.result import Result
 from veilband.sources.tables.codes import Progress, iter_codes, split_strata
 from veilband.stats.answers import Asked, answer_of, period_of
@@ -21,7 +22,7 @@ from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import level_mix, margins
 from veilband.stats.tails import normal_reach
-from veilband.stats.tally import Tally
+from veilband.stats.tally import Counts, Tally
 from veilband.study import Study
 from veilband.text import quoted
 
@@ -29,7 +30,7 @@ MOST_CATEGORIES = 12
 """A public group with more gets no scores within its categories."""
 
 _DRAWS = 1 << 16
-_IN_MEMORY = 2**24
+_IN_MEMORY = 2**22
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +136,8 @@ class Simulation:
         """Each part has trials of its own, so that only one tally is in memory at a time."""
         setting, population = self._setting, self._population
         key = sha256(f"veilband/simulate/{setting.seed}/{part}/{trial}".encode()).digest()
-        random, noise, tally = np.random.default_rng(list(key)), Noise(key), Tally(plan)
+        random, noise = np.random.default_rng(list(key)), Noise(key)
+        totals: dict[int, dict[int, Counts]] = {}
         resampled = setting.participants is not None
         for block in (
             population.drawn(part, self._sizes[part], random) if resampled else population.everyone(part)
@@ -148,9 +150,9 @@ class Simulation:
                     (codes[position] == category) & random.integers(2, size=len(levels), dtype=np.bool_)
                 ] = 0
             for _ in range(self._repeats):
-                tally += Tally.of(randomize_codes(plan, levels, codes, noise, strata if by_stratum else None))
+                _add(totals, randomize_codes(plan, levels, codes, noise, strata if by_stratum else None))
                 advance(len(levels))
-        return tally
+        return Tally(plan, totals)
 
     def _origin(self, study: Study) -> str:
         """What the method paragraph must say first."""
@@ -169,3 +171,14 @@ class Simulation:
                 f"{quoted(attribute.categories[setting.hidden[1]])} were moved to the strictest level."
             )
         return text
+
+
+def _add(totals: dict[int, dict[int, Counts]], reports: Reports) -> None:
+    """Count in place. At a study's limits a tally takes 100 MB, and adding two would make a third."""
+    for stratum, questions in Tally.of(reports).strata.items():
+        own = totals.setdefault(stratum, {})
+        for number, counts in questions.items():
+            if number in own:
+                own[number] += counts
+            else:
+                own[number] = counts

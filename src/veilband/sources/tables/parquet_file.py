@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from veilband.errors import DataError
 from veilband.sources.tables.batch import Batch, Wanted
 
-_BATCH_ROWS = 2**17
+_BATCH_CELLS = 2**19
 
 
 def parquet_batches(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Batch]:
@@ -20,11 +20,13 @@ def parquet_batches(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Ba
         texts = [field.name for field in fields.values() if field.type in (pa.string(), pa.large_string())]
         # Buffered reads keep memory flat even when the whole file is one row group.
         reader = pq.ParquetFile(
-            file, metadata=metadata, read_dictionary=texts, buffer_size=2**20, pre_buffer=False
+            file, metadata=metadata, read_dictionary=texts, buffer_size=2**17, pre_buffer=False
         )
         columns = list({field.name for field in fields.values()})
         done = 0
-        batches = reader.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
+        batches = reader.iter_batches(
+            _BATCH_CELLS // max(len(columns), 1), columns=columns, use_threads=False
+        )
         for rows in batches if metadata.num_rows else [schema.empty_table()]:
             rows.validate(full=True)
             done += len(rows)
