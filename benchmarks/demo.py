@@ -1,9 +1,10 @@
-"""What a wearer costs in `veilband demo`, in empty HTTP round trips measured in the same run.
+"""What a report costs in `veilband demo`, in empty HTTP round trips measured in the same run.
 
     python -m benchmarks.demo --study ../shared/studies/brfss.toml --data ../shared/data/brfss_2000.csv
 
-The demo's time is the whole command's wall time, start-up included, over its wearers. Each wearer makes four
-requests: offer, enrolment, ticket and upload. The empty server is Starlette on uvicorn.
+The demo's time is the whole command's wall time, start-up included, over its reports. A wearer makes two
+requests to join, and two for each report, of which a study without rounds has one.
+The empty server is Starlette on uvicorn.
 """
 
 import argparse
@@ -66,13 +67,13 @@ def main():
         before = {name: round_trips(client, url, options.requests) for name, client in clients.items()}
         cost = measure("-m", "veilband", "demo", *files, "--format=json")
         after = {name: round_trips(client, url, options.requests) for name, client in clients.items()}
-    wearers = json.loads(cost.output)["reports"]
-    each, cpu = (1e6 * seconds / wearers for seconds in (cost.wall_seconds, cost.cpu_seconds))
+    reports = json.loads(cost.output)["reports"]
+    each, cpu = (1e6 * seconds / reports for seconds in (cost.wall_seconds, cost.cpu_seconds))
     print(
-        f"{wearers:,} wearers in {cost.wall_seconds:.1f} s: {each:.0f} µs each, {cpu:.0f} µs of CPU in all\n"
+        f"{reports:,} reports in {cost.wall_seconds:.1f} s: {each:.0f} µs each, {cpu:.0f} µs of CPU in all\n"
     )
     trips = {name: statistics.median(before[name] + after[name]) for name in clients}
-    rows = [{"empty round trip": name, "µs": trip, "a wearer": each / trip} for name, trip in trips.items()]
+    rows = [{"empty round trip": name, "µs": trip, "a report": each / trip} for name, trip in trips.items()]
     show_table(rows, list(rows[0]))
 
 

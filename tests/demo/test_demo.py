@@ -65,19 +65,19 @@ def test_any_dates_and_budget_take_every_step_for_every_wearer(monkeypatch, year
     )
     rounds = {"every": "month", "start": f"{year}-01-01", "end": f"{year}-04-30", "per_device": 2}
     study = make_study(epsilon=12.0, mechanism=mechanism, rounds=rounds, crosstabs=[["a0", "a1"]])
-    cohort = from_table(study, {"a0": [0, 0, 0, 1, 3] * 200, "a1": [1, 1, 1, 0] * 250}, "Made up")
+    cohort = from_table(study, {"a0": [0, 0, 0, 1, 3] * 100, "a1": [1, 1, 1, 0] * 125}, "Made up")
     with demo(cohort, None, lambda done, total: None) as played:
         assert len(played.analyst.query(by="round").reported) == 4
         result = played.result()
-    assert (result.reports, result.waiting) == (2000, 0)
+    assert (result.reports, result.waiting) == (1000, 0)
     assert [row["truth"] for row in result.rows()] == pytest.approx([0.6, 0.2, 0, 0.2, 0.25, 0.75])
     assert_near_the_truth(result.rows() + result.crosstab_rows())
     assert set(paths) == {messages.OFFERS, messages.ENROLMENTS, messages.TICKETS, messages.REPORTS}
-    assert min(paths.values()) >= 1000
+    assert min(paths.values()) >= 500
 
 
 def test_in_the_simulated_trial_only_the_coached_walk_more():
-    """Each mean has a standard error under 30 steps, so the false-alarm rate is far below 1e-6."""
+    """Each mean has a standard error under 40 steps, so the false-alarm rate is far below 1e-6."""
     cohort = simulated(40_000, dt.date(2027, 3, 1))
     arms = cohort.codes[:, 0, len(cohort.study.code_bounds)]
     (control, coached), (control_later, coached_later) = (

@@ -25,6 +25,7 @@ _MOST_WEARERS = 1_000_000
     epilog=example(
         "veilband demo",
         "veilband demo --dashboard",
+        "veilband demo --page",
         "veilband demo --study study.toml --data pilot.csv --mechanism projection --weight 1",
     )
 )
@@ -45,6 +46,7 @@ _MOST_WEARERS = 1_000_000
 @format_option
 @html_option
 @click.option("--dashboard", is_flag=True, help="Keep the study running, to explore it in a browser.")
+@click.option("--page", is_flag=True, help="The same, with a link to take part from. It needs Node.js.")
 def demo(
     study_file: Path | None,
     data: Path | None,
@@ -55,6 +57,7 @@ def demo(
     output_format: str,
     html_file: Path | None,
     dashboard: bool,
+    page: bool,
 ) -> None:
     """Run a whole study here, and show the truth beside the estimates.
 
@@ -84,6 +87,8 @@ def demo(
     else:
         cohort = simulated(wearers or _WEARERS, today())
     study = cohort.study.changed(mechanism=mechanism or cohort.study.mechanism)
+    if page and data and study.rounds:
+        raise click.UsageError("--page needs a study without [rounds], whose dates the demo would move.")
     if weight is None:
         shares = parse_mix(study, mix) or cohort.mix
     else:
@@ -96,11 +101,13 @@ def demo(
     note(f"{cohort.caption}: sending {counted(len(cohort), 'wearer')} through both real services.")
     with ExitStack() as stack:
         with progress("Reporting") as advance:
-            run = stack.enter_context(demo(replace(cohort, study=study), shares, advance))
+            run = stack.enter_context(demo(replace(cohort, study=study), shares, advance, stay_open=page))
         show_result(run.result(), output_format, html_file)
         if study.groups:
             _show_comparison(run, beside_table=output_format == "table")
-        if dashboard:
+        if page:
+            _offer_page(run)
+        if dashboard or page:
             run_dashboard(run.analyst, caption=cohort.caption)
 
 
@@ -119,3 +126,13 @@ def _show_comparison(run: Demo, beside_table: bool) -> None:
         if row["category"] in truths
     ]
     click.echo(printable(f"\n{view.conclusion}\nThe truth is {', '.join(figures)}."), err=not beside_table)
+
+
+def _offer_page(run: Demo) -> None:
+    from veilband.page.build import build
+
+    note("Building the participants' page. The first build downloads pinned packages with npm and pip.")
+    with progress("Building") as advance:
+        build(run.deployment.authority.path / "page", advance)
+    note("Open this link in a browser on this machine, to take part as one more participant.")
+    click.echo(run.link())

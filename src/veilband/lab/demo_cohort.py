@@ -71,7 +71,7 @@ def simulated(wearers: int, today: dt.date) -> Cohort:
                 {"name": "age", "label": "Age band", "categories": _AGES},
             ],
             "attributes": [
-                {"name": "steps", "label": "Daily steps", "unit": "steps", "edges": [5000, 7500, 10000]}
+                {"name": "steps", "label": "Steps", "unit": "per day", "edges": [5000, 7500, 10000]}
                 | {"mean_range": [0, 20000], "priority": 4},
                 {"name": "sleep_minutes", "label": "Sleep", "unit": "minutes", "edges": [360, 420, 480]},
                 {"name": "rested", "label": "Wakes up rested", "categories": ["no", "yes"], "required": True},
@@ -82,7 +82,7 @@ def simulated(wearers: int, today: dt.date) -> Cohort:
     arm = random.permutation(wearers)[:, None] % len(_ARMS)
     age = random.choice(len(_AGES), (wearers, 1), p=(0.45, 0.37, 0.18))
     fitness, coached = random.normal(size=(wearers, 1)), arm * np.arange(len(_WAVES))
-    steps = 7500 * np.exp(0.35 * fitness - 0.2 * age + 0.2 * coached + random.normal(0, 0.2, shape))
+    steps = 7500 * np.exp(0.35 * fitness - 0.2 * age + 0.3 * coached + random.normal(0, 0.2, shape))
     sleep = random.normal(425 - 10 * age, 55, shape)
     rested = random.normal(0.6 * fitness + (sleep - 420) / 100, 1, shape) > 0
     unworn = random.random(shape) < 0.06
