@@ -19,7 +19,7 @@ from veilband.collector.statements import lookup, short_write, upsert
 from veilband.collector.studies import StoredStudy, lock_studies
 from veilband.privacy.entropy import Bytes
 from veilband.privacy.plan import Plan
-from veilband.privacy.reports import sift
+from veilband.privacy.reports import Reports, sift
 from veilband.service.batches import apply
 from veilband.service.database import Database
 from veilband.stats.tally import Tally
@@ -36,8 +36,11 @@ Batches = Mapping[tuple[int, int], list[bytes]]
 """Encoded reports, by round and stratum."""
 
 
-def admit(connection: sa.Connection, study: StoredStudy, fresh: Batches) -> None:
-    """Add new reports to those that wait, and release each batch that is full. The caller holds the lock."""
+def admit(connection: sa.Connection, study: StoredStudy, fresh: Batches, decoded: Reports) -> None:
+    """Add new reports to those that wait, and release each batch that is full. The caller holds the lock.
+
+    `decoded` has all the fresh reports, and perhaps repeats.
+    """
     held = _batches(study, apply(connection, _READ, [(study.id, *key) for key in fresh]))
     full, changed = {}, []
     for key, reports in fresh.items():
@@ -47,7 +50,12 @@ def admit(connection: sa.Connection, study: StoredStudy, fresh: Batches) -> None
         if batch or held.get(key):
             changed.append((study.id, *key, b"".join(sorted(batch))))
     apply(connection, _WRITE, changed)
-    _release(connection, study, full)
+    if len(full) == 1 and full == fresh and sum(map(len, full.values())) == len(decoded):
+        # The usual case on a busy service, where decoding them again would cost a quarter of the time.
+        ((number, stratum),) = full
+        tallies.add(connection, study, {number: Tally.of(decoded, stratum)})
+    else:
+        _release(connection, study, full)
 
 
 def release_closed(database: Database, study: StoredStudy, closed_rounds: int) -> None:

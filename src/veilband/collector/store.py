@@ -52,7 +52,7 @@ def _store_study(connection: sa.Connection, study: StoredStudy, arrivals: list[A
     parts, barred = Counter(row.round for row in pruned), {row.round for row in pruned if row.slots_lost}
     late = [(study.id, one.round, one.slot) for one in arrivals if one.round in parts]
     archived = {row.slot for row in apply(connection, _ARCHIVED_SLOTS, late)}
-    _, fits = sift(study.plan, [arrival.report for arrival in arrivals])
+    decoded, fits = sift(study.plan, [arrival.report for arrival in arrivals])
 
     outcomes, rows, strata = [], [], range(study.plan.study.strata)
     first: dict[bytes, int] = {}
@@ -67,5 +67,5 @@ def _store_study(connection: sa.Connection, study: StoredStudy, arrivals: list[A
     for (slot,) in apply(connection, _INSERT, sorted(rows)):
         outcomes[first[slot]], arrival = STORED, arrivals[first[slot]]
         fresh[arrival.round, arrival.stratum].append(arrival.report)
-    admit(connection, study, fresh)
+    admit(connection, study, fresh, decoded)
     return outcomes
