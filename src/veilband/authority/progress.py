@@ -17,18 +17,20 @@ from veilband.study import Study
 SMALL_CROWD = 20
 
 _people = participants.c
+_traits = (_people.role, _people.revoked, _people.left_on, _people.rounds)
+_enrolled = _people.credential.is_not(None)
+# Those who have not reported fold into a few rows.
+_ALIKE = (
+    sa.select(*_traits, _enrolled.label("credential"), sa.func.count().label("people"))
+    .group_by(*_traits, _enrolled)
+    .execution_options(yield_per=2000)
+)
 
 
 def progress_of(connection: sa.Connection, entry: Registered) -> Progress:
-    joined = _people.credential.is_not(None).label("credential")
-    kind = (_people.role, _people.revoked, _people.left_on, joined, _people.rounds)
-    kinds = sa.select(*kind, sa.func.count().label("people")).where(_people.study == entry.id)
     devices: Counter[str] = Counter()
     analysts, ticketed = 0, [0] * entry.study.round_count
-    # Grouping folds those who have not reported into a few rows.
-    for row in connection.execute(
-        kinds.group_by(*kind[:3], joined.element, kind[4]).execution_options(yield_per=2000)
-    ):
+    for row in connection.execute(_ALIKE.where(_people.study == entry.id)):
         if row.role == "device":
             devices[state_of(row)] += row.people
         elif row.role == "analyst" and not row.revoked:

@@ -13,7 +13,7 @@ from veilband.service.batches import among, apply, batch_of
 _people = participants.c
 
 
-class Draw(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):
+class FirstDraw(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):
     """The first report that a participant took a ticket for in a round. The first release sends no tag."""
 
     round: int
@@ -21,7 +21,7 @@ class Draw(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):
     tag: bytes | None = None
 
 
-read_draws = msgspec.json.Decoder(list[Draw]).decode
+read_draws = msgspec.json.Decoder(list[FirstDraw]).decode
 
 
 class Record(msgspec.Struct, gc=False):

@@ -56,7 +56,7 @@ participants = sa.Table(
     sa.Column("credential", sa.LargeBinary, unique=True),
     sa.Column("revoked", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("level", sa.Integer),
-    # A JSON list with a `Draw` for each round that it has taken a ticket for.
+    # A JSON list with a `FirstDraw` for each round that it has taken a ticket for.
     sa.Column("rounds", sa.Text, nullable=False, server_default="[]"),
     sa.Column("device", sa.Text),
     # The rate limit: the minute of its latest ticket, and how many it took in that minute.

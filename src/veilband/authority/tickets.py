@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 import sqlalchemy as sa
 
-from veilband.authority.records import Draw, Record, Saver, lock_by_credential, read_draws
+from veilband.authority.records import FirstDraw, Record, Saver, lock_by_credential, read_draws
 from veilband.authority.registry import Registry
 from veilband.authority.schema import collectors, studies, tickets
 from veilband.protocol import problems
@@ -139,7 +139,7 @@ class Tickets:
             level = holder.level if request.level is None else request.level
             if level is None or level >= len(entry.study.levels):
                 return problems.WRONG_LEVEL
-            holder.rounds = msgspec.json.encode([*draws, Draw(number, level, request.draw)]).decode()
+            holder.rounds = msgspec.json.encode([*draws, FirstDraw(number, level, request.draw)]).decode()
         return None
 
     def keys(
