@@ -115,18 +115,20 @@ class Enrolments:
             elif record.role == "coordinator" or (changing and record.role != "device"):
                 replies.append(problems.WRONG_ROLE)
             else:
-                if changing:
-                    changed[credential] = self._change(record, request)
+                if self._change(record, request):
+                    changed[credential] = record
                 replies.append(self._standing(record))
         _save_standing(connection, changed.values())
         return replies
 
-    def _change(self, record: Record, request: StandingRequest) -> Record:
+    def _change(self, record: Record, request: StandingRequest) -> bool:
+        """Whether anything changed. Devices send their level with every call, and most need no write."""
+        before = (record.level, record.left_on)
         if request.level is not None and record.level is not None:
             record.level = min(record.level, request.level)
         if request.leave and not record.left_on:
             record.left_on = utc_day(self._clock()).isoformat()
-        return record
+        return (record.level, record.left_on) != before
 
     def _standing(self, record: Record) -> Standing:
         return Standing(

@@ -148,8 +148,8 @@ class Invitations:
                 text = credential_of(code)
             else:
                 invitation = Invitation(self._url, holder.role, code, self._registry[holder.study].pin)
-                text = invitation.encode()
                 link = invitation.link(self._page_url) if holder.role == "device" else None
+                text = link.rpartition("#")[2] if link else invitation.encode()
         return Invited(identity(holder.id), holder.label, state, holder.issue, text, link)
 
     def _secrets(self, role: AnyRole) -> tuple[bytes, bytes, bytes | None]:
