@@ -7,10 +7,13 @@ DEMO := $(if $(wildcard ../shared/data),--study ../shared/studies/brfss.toml --d
 NODE := node_modules/.package-lock.json
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench accuracy install
+.PHONY: demo page test lint bench accuracy install
 
 demo: install
 	$(BIN)/veilband demo
+
+page: install
+	$(BIN)/veilband demo --page
 
 install: .venv/all
 
@@ -32,6 +35,7 @@ bench: .venv/dev .venv-peers/ready
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.exports
 	$(BIN)/python -m benchmarks.archive
+	$(BIN)/python -m benchmarks.page
 
 accuracy: .venv/dev .venv-peers/ready
 	$(BIN)/python -m benchmarks.accuracy --peers $(PEERS)

@@ -45,7 +45,7 @@ class Imitation:
         return self.press("Choose the file")
 
     def text(self):
-        return json.dumps(self.screen, ensure_ascii=False)
+        return json.dumps(self.screen, ensure_ascii=False).replace("\N{NO-BREAK SPACE}", " ")
 
     def _act(self, action, fields):
         message = {"type": "Press", "action": action, "fields": fields, "url": self._url}

@@ -46,6 +46,7 @@ def tab(tmp_path):
 def join(tab, link, **choice):
     assert tab.open(link) == "You are invited to a study"
     assert tab.press("Continue") == "What you send"
+    assert tab.press("Continue") == "Who could learn what"
     assert tab.press("Continue") == "Your privacy setting"
     assert tab.press("Continue", **choice) == "Do you agree to take part?"
     return tab.press("I agree, and join")
@@ -84,7 +85,7 @@ def test_the_whole_consent_is_shown_and_names_the_host(tab, invite, services):
     link = invite().replace(f"{services.authority_url}/join/", "https://pages.example.org/")
     tab.open(link)
     shown = tab.text()
-    for _ in range(3):
+    for _ in range(4):
         tab.press("Continue")
         shown += tab.text()
     consent = tab._bridge._visit._joining.proposal.consent
@@ -106,7 +107,7 @@ def test_the_check_shows_categories_and_spends_nothing(tab, invite):
     tab.press("Continue")
     assert tab.press("Send my report") == "Your report is sent"
     assert "Come back on 15 March 2027" in tab.text()
-    assert "used 33%" in tab.text()
+    assert "spent: 33%" in tab.text()
     assert spends(tab) == [0]
 
 
@@ -128,7 +129,7 @@ def test_an_export_shows_its_days_and_asks_for_the_rest(tab, invite, tmp_path):
     assert tab.pick(apple_export(tmp_path, TODAY, days=5)) == "Your answers"
     assert "Daily steps" not in tab.text()
     tab.press("Continue", Your="Good")
-    for shown in ("5 Mar, 6 Mar, 7 Mar", "12000 or more", "From 31337"):
+    for shown in ("5 Mar, 6 Mar, 7 Mar", "12000 or more", "Your number: 31337"):
         assert shown in tab.text()
     assert tab.press("Send my report") == "Your report is sent"
     assert spends(tab) == [0]
@@ -163,7 +164,7 @@ def test_a_file_that_leaves_things_open_asks(tab, invite, tmp_path):
     assert "not in the future" in tab.text()
     assert tab.press("Continue", made_on=str(TODAY)) == "Your answers"
     tab.press("Continue", Your="Good")
-    assert "From 9000" in tab.text()
+    assert "Your number: 9000" in tab.text()
 
 
 def test_a_study_without_rounds(tab, invite, tmp_path):
@@ -270,7 +271,7 @@ def test_two_people_share_a_browser_only_if_they_say_so(tab, invite, services):
     report(tab)
     assert tab.open(second := link_to(services, invite.study.name)) == "Is this link for someone else?"
     tab.press("Yes, it is for someone else")
-    for label in ("Continue", "Continue", "Continue", "I agree, and join"):
+    for label in (*["Continue"] * 4, "I agree, and join"):
         tab.press(label)
     assert tab.open(second) == "It is time to report"
     assert tab.open(first) == "Come back on 15 March 2027"
@@ -279,8 +280,9 @@ def test_two_people_share_a_browser_only_if_they_say_so(tab, invite, services):
 def test_studies_in_one_browser_share_the_cap(tab, invite):
     join(tab, invite(), level="2")
     tab.open(link := invite())
-    tab.press("Continue")
-    tab.press("Continue")
+    for _ in range(3):
+        tab.press("Continue")
+    assert "Most private" in tab.text()
     assert "Balanced" not in tab.text()
     join(tab, link)
     assert tab.open(invite()) == "This study would pass your privacy limit"

@@ -4,6 +4,7 @@ It comes from the pinned study and the device's own sums, and must say as much a
 could learn what. A test holds the main part to 300 words of our own, at a grade 8 reading level.
 """
 
+import datetime as dt
 from collections.abc import Iterable, Iterator, Sequence
 from textwrap import fill
 from typing import Literal
@@ -115,8 +116,20 @@ def mean_wording(attribute: Attribute) -> str:
     return "a number from {:.15g} to {:.15g}".format(*attribute.mean_range) if attribute.mean_range else ""
 
 
+def category_wording(attribute: Attribute, category: str) -> str:
+    """A category's label, with a band's symbols in words."""
+    if attribute.choices:
+        return category
+    return f"{category[2:]} or more" if category.startswith(">=") else category.replace("<", "under ")
+
+
+def date_wording(date: dt.date) -> str:
+    return f"{date.day} {date:%B %Y}"
+
+
 def _categories(attribute: Attribute) -> str:
-    names = attribute.categories if attribute.required else attribute.categories[:-1]
+    labels = attribute.categories if attribute.required else attribute.categories[:-1]
+    names = [category_wording(attribute, label) for label in labels]
     return ", ".join(names[:_MOST_CATEGORIES]) + ", ..." * (len(names) > _MOST_CATEGORIES)
 
 
@@ -129,9 +142,11 @@ def _sends(allowance: Allowance) -> Iterator[str]:
         waves = ", ".join(map(rounds.label, range(rounds.count)))
         yield f"At most {count}, counted from when you join: {waves}."
     elif rounds.per_device >= rounds.count:
-        yield f"At most {count}, one a {rounds.every} from {rounds.start} to {rounds.end}."
+        yield f"At most {count}, one a {rounds.every} from {date_wording(rounds.start)} to "
+        f"{date_wording(rounds.end)}."
     else:
-        yield f"At most {count}, each about a random {rounds.every} from {rounds.start} to {rounds.end}."
+        yield f"At most {count}, each about a random {rounds.every} from {date_wording(rounds.start)} to "
+        f"{date_wording(rounds.end)}."
     yield (
         "This device first adds random noise, so any answer in a report may be false. "
         "Your true values stay here. Having no value is hidden too."

@@ -29,17 +29,14 @@ from veilband.sources.exports.directions import DIRECTIONS
 if TYPE_CHECKING:
     from veilband.sources.exports.read import Export
 
-READING = "Reading your file, on this device. A large one can take a few minutes."
+READING = "Reading your file, on this device. A large one can take a few minutes. To stop, reload the page."
 
-_UNREADABLE = (
-    "That file could not be used, and nothing was sent. Choose the whole file just as you got it from your "
-    "tracker's app. If its download was cut off, get it again. Or go back and type your numbers."
-)
+_ADVICE = "Nothing was sent. Choose the whole file as your app gave it, export it again, or go back and type."
 
 
-def picking(problem: str = "") -> Screen:
-    blocks: list[Block] = [Text(_UNREADABLE, "notice problem"), Text(problem, "quiet")] if problem else []
-    blocks += [
+def picking(*problem: Block) -> Screen:
+    blocks = [
+        *problem,
         Text("It is read on this device, and never uploaded. If it came in parts, choose them all."),
         Picker(Button("Choose the file", "pick", doing=READING)),
         Heading("How to get the file"),
@@ -74,11 +71,13 @@ class PickedExport:
             options = [Option(answer, answer) for answer in needed.answers]
             return _question(Options(needed.option, needed.question, options=options), READING)
         except DataError as error:
-            return picking(
-                str(error).replace(f"{self._folder}/", "").replace(str(self._folder), "What you chose")
+            return _unusable(
+                str(error).replace(f"{self._folder}/", "").replace(str(self._folder), "Your choice")
             )
         except (OSError, MemoryError):
-            return picking("This browser could not read all of it. A computer may manage a very large file.")
+            return _unusable(
+                "This browser could not read all of the file. A computer may manage a larger one."
+            )
         if self._export.made_on:
             return self._export
         with suppress(ValueError):
@@ -89,6 +88,13 @@ class PickedExport:
         return _question(
             Entry("made_on", "On which day did you export it?", hint, error=error_text, kind="date")
         )
+
+
+def _unusable(message: str) -> Screen:
+    """A reader's message starts with the cause. What follows is for those who want it."""
+    cause, _, rest = message.partition(". ")
+    notice = Text(f"{cause.removesuffix('.')}. {_ADVICE}", "notice problem")
+    return picking(notice, Details("More about this", [Text(rest)])) if rest else picking(notice)
 
 
 def _question(field: Block, doing: str = "One moment…") -> Screen:

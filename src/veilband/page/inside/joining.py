@@ -1,10 +1,11 @@
-"""The screens from a link to a membership: the study, what is sent, the setting, and agreeing."""
+"""The screens from a link to a membership: the study, what is sent, the risks, the setting, and agreeing."""
 
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from veilband.device import joining
 from veilband.device.choices import setting_name
+from veilband.device.consent import Section
 from veilband.device.terms import CannotJoin, Proposal
 from veilband.page.inside import wording
 from veilband.page.inside.occasion import Occasion
@@ -12,7 +13,7 @@ from veilband.page.inside.overview import overview
 from veilband.page.inside.screens import Button, Details, Facts, Options, Points, Screen, Text, back_to
 from veilband.protocol.exchanges import Exchange
 
-_STAGES = 4
+_STAGES = 5
 
 
 def look(now: Occasion) -> Exchange["Joining"]:
@@ -35,8 +36,6 @@ class Joining:
         proposal, standing = self.proposal, self.proposal.opened.offer.standing
         if not proposal.returning or standing.consent != standing.study.revision:
             return self.about(now)
-        consent = proposal.consent_to(self.level)
-        terms = wording.sections(consent.sections, ("about", "asks", "sends", "risks", "rights"))
         made = proposal.study.per_device - proposal.allowance.reports
         blocks = [
             Text(
@@ -49,7 +48,7 @@ class Joining:
                 ]
             ),
             Text("If this is not you, someone else has used your link. Tell the study team.", "quiet"),
-            Details("What you agreed to", terms),
+            Details("What you agreed to", wording.whole(proposal.consent_to(self.level))),
         ]
         return Screen("Welcome back", blocks, [Button("Continue", "agree", look="primary")])
 
@@ -60,13 +59,17 @@ class Joining:
         return Screen("You are invited to a study", blocks, [_next("sends")], stage=(1, _STAGES))
 
     def sends(self, now: Occasion) -> Screen:
-        _, *blocks = wording.sections(self.proposal.consent.sections, ("sends",))
-        blocks += wording.sections(self.proposal.consent.sections, ("risks",))
-        return Screen("What you send", blocks, [_next("setting")], stage=(2, _STAGES), back=back_to("about"))
+        section = self._section("sends")
+        blocks = [Points(section.points)]
+        return Screen(section.heading, blocks, [_next("risks")], stage=(2, _STAGES), back=back_to("about"))
+
+    def risks(self, now: Occasion) -> Screen:
+        section = self._section("risks")
+        blocks = [Points(section.points)]
+        return Screen(section.heading, blocks, [_next("setting")], stage=(3, _STAGES), back=back_to("sends"))
 
     def setting(self, now: Occasion) -> Screen:
-        consent = self.proposal.consent
-        section = next(each for each in consent.sections if each.key == "setting")
+        consent, section = self.proposal.consent, self._section("setting")
         choices = wording.options(consent.choices)
         blocks = [
             *map(Text, section.points),
@@ -76,7 +79,7 @@ class Joining:
             blocks.append(
                 Text("Less private settings would pass your privacy limit, and are left out.", "quiet")
             )
-        return Screen(section.heading, blocks, [_next("terms")], stage=(3, _STAGES), back=back_to("sends"))
+        return Screen(section.heading, blocks, [_next("terms")], stage=(4, _STAGES), back=back_to("risks"))
 
     def terms(self, now: Occasion) -> Screen:
         self.level = int(now.fields["level"])
@@ -96,7 +99,7 @@ class Joining:
             Button("No, thank you", "decline"),
         ]
         return Screen(
-            "Do you agree to take part?", blocks, buttons, stage=(4, _STAGES), back=back_to("setting")
+            "Do you agree to take part?", blocks, buttons, stage=(5, _STAGES), back=back_to("setting")
         )
 
     def decline(self, now: Occasion) -> Screen:
@@ -111,6 +114,9 @@ class Joining:
             else "You have joined. Keep your link: it brings you back on any device."
         )
         return overview(now, member, news)
+
+    def _section(self, key: str) -> Section:
+        return next(each for each in self.proposal.consent.sections if each.key == key)
 
 
 def _next(action: str) -> Button:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from veilband.device.choices import Allowance
-from veilband.device.consent import Hosts, consent_for
+from veilband.device.consent import Hosts, consent_for, date_wording
 from veilband.device.ledger import Ledger, Membership
 from veilband.device.spending import figure
 from veilband.device.status import RoundStatus, StudyStatus, status_of
@@ -84,13 +84,13 @@ def _next_step(now: Occasion, standing: StudyStatus) -> tuple[str, str, list[But
             [Button("Start my report", "method", look="primary"), *[Button(calendar, "calendar")] * later],
         )
     lead = (
-        f"Your next report is about {dates}. Come back on {wording.day(first.come_back)}, by the same link."
+        f"Your next report is about {dates}. Come back on {date_wording(first.come_back)}, by the same link."
     )
     buttons = [Button(calendar, "calendar", look="primary")]
     if first.state == "due":
         lead += " You can also report now, with what you know so far."
         buttons.append(Button("Report now", "method"))
-    return f"Come back on {wording.day(first.come_back)}", lead, buttons
+    return f"Come back on {date_wording(first.come_back)}", lead, buttons
 
 
 def _changes(standing: StudyStatus) -> list[Block]:
@@ -128,14 +128,14 @@ def _privacy(standing: StudyStatus) -> list[Block]:
     return [
         Heading("Your privacy"),
         Text(f"Your setting is “{standing.setting}”."),
-        Meter(f"Your reports have used {used:.0%} of the most that this study may ever use.", used),
+        Meter(f"Privacy spent: {used:.0%} of the most that this study can ever cost you.", used),
     ]
 
 
 def _more(now: Occasion, member: Membership, standing: StudyStatus) -> list[Block]:
     study, hosts = member.study, Hosts(page=urlsplit(now.page_url).netloc)
     consent = consent_for(Allowance(study, study.per_device), (), hosts, by_link=True)
-    terms = wording.sections(consent.sections, ("about", "asks", "sends", "risks", "rights"))
+    terms = wording.whole(consent)
     spent = Text(
         f"In technical terms, ε = {figure(standing.spent)} is spent, of at most {figure(standing.total)}.",
         "quiet",

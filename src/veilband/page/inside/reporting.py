@@ -6,9 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from veilband.device import reporting
+from veilband.device.consent import category_wording, date_wording
 from veilband.device.from_export import preview_export
 from veilband.device.ledger import Membership
 from veilband.device.outcome import Outcome
@@ -99,8 +98,8 @@ class Reporting:
         blocks: list[Block] = [_facts(study, each, bool(self._export)) for each in preview.rounds]
         blocks.append(
             Text(
-                "Random noise is added before sending, so the study cannot be sure of any of this. "
-                "A report cannot be changed later.",
+                "Your true values stay here. This device adds random noise first, so any answer in the "
+                "report may be false. A sent report cannot be changed.",
                 "notice",
             )
         )
@@ -130,18 +129,17 @@ class Reporting:
             return overview(now, member, _NOT_DUE)
         advice = (
             "That file is too old, so nothing was sent. "
-            f"It was made on {wording.day(self._export.made_on)}, and this "
-            f"report needs one made after {wording.day(due[0].last_day)}. "
+            f"It was made on {date_wording(self._export.made_on)}, and this "
+            f"report needs one made after {date_wording(due[0].last_day)}. "
             "Export it again, or go back and type your numbers."
         )
-        screen = picking()
-        return replace(screen, blocks=[Text(advice, "notice problem"), *screen.blocks])
+        return picking(Text(advice, "notice problem"))
 
 
 def _facts(study: Study, preview: RoundPreview, from_export: bool) -> Facts:
     rows = [_row(*pair) for pair in zip(study.attributes, preview.answers, strict=True)]
     if from_export:
-        days = ", ".join(f"{day.day} {day:%b}" for day in preview.days)
+        days = ", ".join(f"{day.day}\N{NO-BREAK SPACE}{day:%b}" for day in preview.days)
         rows.append(("Days used", str(len(preview.days)), days or "The file has nothing for these dates."))
     return Facts(rows, wording.period(preview.first_day, preview.last_day))
 
@@ -153,4 +151,4 @@ def _row(attribute: Attribute, answer: Answer) -> tuple[str, str, str]:
         return answer.title, answer.category, ""
     if not attribute.has_categories:
         return answer.title, answer.value, f"Counted as {answer.category}"
-    return answer.title, wording.band(answer.category), f"From {answer.value}"
+    return answer.title, category_wording(attribute, answer.category), f"Your number: {answer.value}"

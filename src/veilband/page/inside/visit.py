@@ -104,7 +104,7 @@ class Visit:
     def _as_newcomer(self, action: str, now: Occasion) -> Exchange[Screen]:
         if steps := self._joining:
             actions = _by_name(
-                steps.about, steps.sends, steps.setting, steps.terms, steps.decline, steps.agree
+                steps.about, steps.sends, steps.risks, steps.setting, steps.terms, steps.decline, steps.agree
             )
             if action in actions:
                 return (yield from _finished(actions[action](now)))

@@ -1,18 +1,11 @@
-"""Dates, categories and the consent text, as the page shows them."""
+"""Dates and the consent text, as the page shows them."""
 
 import datetime as dt
-import re
 from collections.abc import Collection, Iterable
 
 from veilband.device.choices import Choice
-from veilband.device.consent import Section
+from veilband.device.consent import Consent, Section, date_wording
 from veilband.page.inside.screens import Block, Heading, Option, Points, Text
-
-_BAND = re.compile(r"<(?P<below>\S+)|>=(?P<least>\S+)|(?P<low>\S+) to <(?P<high>\S+)")
-
-
-def day(date: dt.date) -> str:
-    return f"{date.day} {date:%B %Y}"
 
 
 def period(first: dt.date | None, last: dt.date | None) -> str:
@@ -20,20 +13,11 @@ def period(first: dt.date | None, last: dt.date | None) -> str:
     if first is None or last is None:
         return ""
     if first == last:
-        return day(last)
-    start = day(first).split()[
-        : 1 if first.replace(day=1) == last.replace(day=1) else 2 + (first.year != last.year)
-    ]
-    return f"{' '.join(start)} to {day(last)}"
-
-
-def band(category: str) -> str:
-    """A band's label without its symbols."""
-    if not (found := _BAND.fullmatch(category)):
-        return category
-    if found["below"]:
-        return f"Under {found['below']}"
-    return f"{found['least']} or more" if found["least"] else f"{found['low']} to under {found['high']}"
+        return date_wording(last)
+    day, month, year = date_wording(first).split()
+    if first.year != last.year:
+        return f"{day} {month} {year} to {date_wording(last)}"
+    return f"{day}{'' if first.month == last.month else f' {month}'} to {date_wording(last)}"
 
 
 def reports(count: int) -> str:
@@ -52,9 +36,14 @@ def sections(every: Iterable[Section], keys: Collection[str]) -> list[Block]:
     return blocks
 
 
-def options(choices: Iterable[Choice], suggest: bool = True) -> list[Option]:
+def whole(consent: Consent) -> list[Block]:
+    """The terms for someone who has a setting already."""
+    return sections(consent.sections, ("about", "asks", "sends", "risks", "rights"))
+
+
+def options(choices: Iterable[Choice]) -> list[Option]:
     return [
-        Option(str(each.level), each.name, each.meaning, "Suggested" if suggest and each.suggested else "")
+        Option(str(each.level), each.name, each.meaning, "Suggested" if each.suggested else "")
         for each in choices
         if each.allowed
     ]
