@@ -42,7 +42,6 @@ def test_the_column_settles_a_doubtful_number(column, number):
 
 
 @pytest.mark.parametrize("column", [["640", "12,480"], ["61,5", "61.5"]])
-def test_an_unsettled_number_is_refused_unless_it_is_a_count(column):
+def test_an_unsettled_number_is_refused(column):
     with pytest.raises(DataError, match=r"may mean 8\.2 or 8200"):
         parse_number("8,200", decimal_marks(column))
-    assert parse_number("8,200", decimal_marks(column), whole=True) == 8200

@@ -19,7 +19,7 @@ from veilband.protocol.invitation import read_plan
 from veilband.protocol.joining import as_amended
 from veilband.protocol.messages import Secret, StudyStanding
 from veilband.study import Rounds, Study
-from veilband.study.document import parse_fraction
+from veilband.study.keys import parse_fraction
 from veilband.text import quoted
 
 _OF_STUDY = "WHERE authority = ? AND study = ?"

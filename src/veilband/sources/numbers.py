@@ -19,11 +19,11 @@ def possible_numbers(text: str, marks: set[str]) -> list[float]:
     return sorted({found[mark] for mark in found.keys() & marks or found})
 
 
-def parse_number(text: str, marks: set[str], *, whole: bool = False) -> float:
-    """The number in a cell. In a column of `whole` numbers, such as steps, 8,200 and 8.200 are thousands."""
+def parse_number(text: str, marks: set[str]) -> float:
+    """The number in a cell."""
     numbers = possible_numbers(text, marks)
     if not numbers:
         raise DataError(f"{quoted(text)} is not a number. Correct it, or leave the cell empty.")
-    if len(numbers) > 1 and not whole:
+    if len(numbers) > 1:
         raise ambiguous(text, numbers)
-    return max(numbers, key=abs)
+    return numbers[0]

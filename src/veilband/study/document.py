@@ -18,8 +18,6 @@ from veilband.study.mechanisms import MECHANISMS
 from veilband.study.rounds import Period, Rounds
 from veilband.text import quoted
 
-__all__ = ["WEIGHT_SLACK", "parse_fraction", "read_document", "write_document"]
-
 WEIGHT_SLACK = 1e-9
 
 _OPTIONAL_KEYS = (

@@ -2,7 +2,6 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -85,9 +84,9 @@ def _numpy_factors(array: NDArray[Any]) -> Factors:
     kind = array.dtype.kind
     if kind in "iu" and array.dtype.isnative and np.can_cast(array.dtype, np.int64):
         # Small whole numbers are their own indices. Seen as unsigned, a negative number is a huge one.
-        indices = array.astype(np.int64, copy=False)
-        if (top := int(indices.view(np.uint64).max())) < min(len(array), _SMALL):
-            return list(range(top + 1)), indices
+        wide = array.astype(np.int64, copy=False)
+        if (top := int(wide.view(np.uint64).max())) < min(len(array), _SMALL):
+            return list(range(top + 1)), wide
     if (
         kind == "O"
         and (pandas := sys.modules.get("pandas"))
@@ -96,26 +95,35 @@ def _numpy_factors(array: NDArray[Any]) -> Factors:
         return _pandas_factors(array)
     if kind not in "biufU":
         return _list_factors(array.tolist() if kind in "OT" else list(array))
-    # Values are compared part by part: a text by its letters, and a number by its bits, since NaN != NaN.
-    width = 4 if kind == "U" or array.itemsize > 8 else array.itemsize
-    parts = np.ascontiguousarray(array).view(f"u{width}").reshape(len(array), -1)
-    parts = np.ascontiguousarray(parts.astype(np.min_scalar_type(parts.max()), copy=False).T)
-    if found := _few_values(len(array), lambda row: (parts != parts[:, row, None]).any(axis=0)):
-        return column_values(array[found[0]]), found[1]
-    distinct, indices = np.unique(array, return_inverse=True)
-    return column_values(distinct), indices
+    rows, indices = _distinct_rows(array)
+    return column_values(array[rows]), indices
 
 
-def _few_values(rows: int, differs_from: Callable[[int], NDArray[np.bool_]]) -> Factors | None:
-    """Each value's first row, and each row's index. For few values, a compare for each beats sorting."""
-    firsts, indices, unmatched = [0], np.zeros(rows, np.uint8), np.ones(rows, np.bool_)
+def _distinct_rows(array: NDArray[Any]) -> tuple[list[int], NDArray[np.integer]]:
+    """Each value's first row, and each row's index among those. For few values, comparing beats sorting."""
+    words = _words(array)
+    firsts, indices, unmatched = [0], np.zeros(len(array), np.uint8), np.ones(len(array), np.bool_)
     while len(firsts) <= _FEW_VALUES:
-        unmatched &= differs_from(firsts[-1])
+        unmatched &= (words != words[:, firsts[-1], None]).any(axis=0)
         if not unmatched.any():
             return firsts, indices
         indices += unmatched.view(np.uint8)
         firsts.append(int(unmatched.argmax()))
-    return None
+    _, rows, inverse = np.unique(array, return_index=True, return_inverse=True)
+    return rows.tolist(), inverse
+
+
+def _words(array: NDArray[Any]) -> NDArray[np.unsignedinteger]:
+    """A column for each value, with its bytes as whole numbers. These compare fast, and NaN equals NaN."""
+    stored = np.ascontiguousarray(array)
+    if array.dtype.kind == "U":  # Four bytes a letter, where most alphabets need one or two.
+        letters = stored.view(np.uint32)
+        stored = letters.astype(np.min_scalar_type(letters.max()))
+    rows = stored.view(np.uint8).reshape(len(array), -1)
+    length = rows.shape[1]
+    width = max(each for each in (1, 2, 4, 8) if each <= length)
+    starts = [*range(0, length - width, width), length - width]
+    return np.array([rows[:, start : start + width].view(f"u{width}")[:, 0] for start in starts])
 
 
 def _pandas_factors(array: Any) -> Factors:
@@ -132,10 +140,9 @@ def _polars_factors(series: Any) -> Factors:
         return _numpy_factors(numbers)
     if not (series.dtype.is_numeric() or series.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)):
         return _list_factors(series.to_list())
-    if found := _few_values(len(series), lambda row: series.ne_missing(series.slice(row, 1)).to_numpy()):
-        return series.gather(found[0]).to_list(), found[1]
-    values = series.unique(maintain_order=True)
-    return values.to_list(), series.replace_strict(values, pl.Series(range(len(values)))).to_numpy()
+    # Two values share a 64-bit hash far more rarely than memory fails.
+    rows, indices = _distinct_rows(series.hash().to_numpy())
+    return series.gather(rows).to_list(), indices
 
 
 def _arrow_factors(array: Any) -> Factors:
