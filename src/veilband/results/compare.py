@@ -81,10 +81,11 @@ class Comparison:
             ]
             table = plain_table(columns, rows, open=True)
             cards.append(Card(title, note, partial(charts.forest, rows, null), [table]))
-        summary = f"{result.study.title}: {result.summary}"
-        return View(
-            summary, cards, self._findings(), result.notes(of_shares=False), conclusion=self._conclusion()
-        )
+        summary, notes = f"{result.study.title}: {result.summary}", result.notes(of_shares=False)
+        # An interval stops at what is possible, unless the estimate itself lies beyond.
+        if any(row["estimate"] in (row["low"], row["high"]) for row in self.parts["groups"]):
+            notes.append("Figures are never clipped, so noise can take one to an impossible value.")
+        return View(summary, cards, self._findings(), notes, conclusion=self._conclusion())
 
     def to_document(self) -> dict[str, object]:
         """Everything, as JSON values. An end that is unbounded is null."""
