@@ -217,6 +217,7 @@ WRITERS = {
     "takeout": _takeout,
     "samsung": _samsung,
     "garmin": garmin_json,
+    "garmin-fit": garmin_fit,
     "google-fit": _google_fit,
     "oura": _daily(
         (STEPS, SLEEP, RATE),

@@ -70,7 +70,6 @@ class File:
         return self.name.replace("\\", "/").rpartition("/")[2]
 
     def check_size(self, megabytes: int) -> None:
-        """For readers that hold a whole file in memory."""
         if self.size > megabytes * 10**6:
             raise DataError(f"{self.name} is larger than {megabytes} MB. Export a shorter period.")
 
