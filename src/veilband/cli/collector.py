@@ -158,7 +158,8 @@ def _closed(folder: Path, rounds: list[StoredRound]) -> list[StoredRound]:
         try:
             standing = standing_of(Folder.open(folder, "collector"), study.pin)
         except VeilbandError:
-            note(f"The authority gave no word on {quoted(study.plan.study.name)}. Going by its first dates.")
+            name = quoted(study.plan.study.name)
+            note(f"The authority cannot be asked, so {name} is taken as neither amended nor closed.")
             standing = StudyStanding(now=time.time(), key_lifetime=LONGEST_KEY_LIFETIME)
         if standing.closed:
             close_study(database, study)

@@ -73,6 +73,11 @@ def _columns(block: Block) -> list[pa.Array]:
     ]
 
 
+def _cells(column: pa.ChunkedArray, kind: pa.DataType, shape: tuple[int, ...]) -> Bytes:
+    # Arrow's own conversion would load pandas.
+    return np.ndarray(shape, np.uint8, column.combine_chunks().cast(kind).buffers()[1])
+
+
 class ReportFile:
     """An export or an archive, read a block at a time."""
 
@@ -97,10 +102,10 @@ class ReportFile:
             (name,), (round_number,) = (table[key].unique().to_pylist() for key in ("study", "round"))
             plan = self.plans[name]
             length = plan.report_length
-            content = table["report"].combine_chunks().cast(pa.binary(length)).buffers()[1]
-            strata = table["stratum"].cast(pa.uint8()) if "stratum" in self._columns else np.zeros(len(table))
-            encoded = np.ndarray((len(table), length), np.uint8, content)
-            return Block(plan, round_number, encoded, np.asarray(strata, np.uint8))
+            encoded = _cells(table["report"], pa.binary(length), (len(table), length))
+            if "stratum" not in self._columns:
+                return Block(plan, round_number, encoded, np.zeros(len(table), np.uint8))
+            return Block(plan, round_number, encoded, _cells(table["stratum"], pa.uint8(), (len(table),)))
 
     def tallies(self) -> dict[tuple[str, int], Tally]:
         """The tally of each study and round, with its strata."""

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 _REPEAT_SECONDS = 10
 
 _logger = logging.getLogger("veilband")
+# A command that shares a service's code says what went wrong in its own words.
+_logger.addHandler(logging.NullHandler())
 
 
 def log(event: str, level: int = logging.INFO, **fields: object) -> None:
