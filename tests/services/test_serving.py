@@ -250,7 +250,7 @@ def test_a_body_that_never_arrives_is_given_up(idle, monkeypatch):
         service = Authority(idle.authority, lambda: 0)
         application = web.Application(service, idle.authority)
         scope = {"type": "http", "path": messages.TICKETS, "method": "POST", "headers": []}
-        request = asyncio.create_task(application.asgi(scope, asyncio.Event().wait, send))
+        request = asyncio.create_task(application(scope, asyncio.Event().wait, send))
         while not request.done():
             await application.keep_time()
             await asyncio.sleep(0)

@@ -56,9 +56,7 @@ _COLLECTORS = sa.select(collectors)
 
 def collector_urls(connection: sa.Connection) -> dict[bytes, str]:
     """Each collector's URL, by each of its hashed credentials."""
-    return {
-        held: url for url, *credentials in connection.execute(_COLLECTORS) for held in credentials if held
-    }
+    return {held: url for url, *credentials in apply(connection, _COLLECTORS) for held in credentials if held}
 
 
 class Tickets:

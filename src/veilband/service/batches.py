@@ -4,11 +4,14 @@ The rows travel as one JSON parameter. SQLAlchemy's `executemany` works row by r
 more than all its other work in the database.
 """
 
+from collections import namedtuple
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
@@ -44,9 +47,32 @@ def among(column: sa.ColumnElement[Any], values: sa.Select[Any]) -> sa.ColumnEle
     return _ByDialect(column.in_(values), column == sa.any_(sa.func.array(values.scalar_subquery())))
 
 
-def apply(connection: sa.Connection, statement: sa.Executable, rows: Sequence[Row]) -> Sequence[Any]:
-    """Run a statement over a batch, and give the rows that it returns."""
-    if not rows:
+def apply(
+    connection: sa.Connection, statement: sa.ClauseElement, rows: Sequence[Row] | None = None
+) -> list[Any]:
+    """Run a statement, over a batch if it has one. Its rows have named cells, of the driver's own types.
+
+    SQLAlchemy compiles it and lends the connection. Its own execution would make a ticket and upload a
+    tenth dearer.
+    """
+    if rows is not None and not rows:
         return []
-    result = connection.execute(statement, {"rows": msgspec.json.encode(rows).decode()})
-    return result.all() if result.returns_rows else []
+    dialect, pooled = connection.dialect, connection.connection
+    driver: Any = pooled.driver_connection
+    text, constants, order, as_row = _compiled(statement, dialect)
+    values = constants | {"rows": msgspec.json.encode(rows).decode()}
+    try:
+        cursor = driver.execute(text, values if order is None else [values[name] for name in order])
+        return list(map(as_row, cursor.fetchall())) if as_row else []
+    except dialect.loaded_dbapi.Error as error:
+        if lost := dialect.is_disconnect(error, pooled, None):
+            connection.invalidate()
+        raise DBAPIError(None, None, error, connection_invalidated=lost) from None
+
+
+@lru_cache(maxsize=256)
+def _compiled(statement: Any, dialect: sa.Dialect) -> tuple[str, dict[str, Any], list[str] | None, Any]:
+    compiled = statement.compile(dialect=dialect).construct_expanded_state({"rows": None})
+    names = getattr(statement, "exported_columns", {}).keys()
+    as_row = partial(tuple.__new__, namedtuple("Row", names, rename=True)) if names else None
+    return compiled.statement, compiled.parameters, compiled.positiontup, as_row

@@ -1,8 +1,9 @@
 """The Prometheus metrics that both services have, summed over one machine's workers."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping
-from functools import cache
+from functools import partial
 from typing import Any
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, generate_latest
@@ -13,14 +14,16 @@ from veilband.service.workers import METRICS_FOLDER
 
 
 class Metrics:
-    def __init__(self, party: str) -> None:
-        def counter(name: str, meaning: str, *labels: str) -> Any:
-            return cache(Counter(f"veilband_{party}_{name}", meaning, labels).labels)
+    """Requests are summed in plain dictionaries between samples, since a counter takes a lock each time."""
 
-        self._requests = counter("requests", "Requests answered.", "path", "outcome")
-        self._seconds = counter("request_seconds", "Time spent answering.", "path")
-        self._groups = counter("groups", "Groups that left each queue.", "queue")
-        self._items = counter("grouped_items", "Items in those groups.", "queue")
+    def __init__(self, party: str) -> None:
+        self.requests: defaultdict[tuple[str, ...], float] = defaultdict(float)
+        self.seconds: defaultdict[tuple[str, ...], float] = defaultdict(float)
+        counter = partial(Counter, namespace=f"veilband_{party}")
+        self._requests = counter("requests", "Requests answered.", ["path", "outcome"])
+        self._seconds = counter("request_seconds", "Time spent answering.", ["path"])
+        self._groups = counter("groups", "Groups that left each queue.", ["queue"])
+        self._items = counter("grouped_items", "Items in those groups.", ["queue"])
         self._waiting = Gauge(
             f"veilband_{party}_waiting",
             "Items in each bounded queue.",
@@ -28,16 +31,16 @@ class Metrics:
             multiprocess_mode="livesum",
         )
 
-    def count(self, path: str, outcome: str, seconds: float) -> None:
-        self._requests(path, outcome).inc()
-        self._seconds(path).inc(seconds)
-
     def sample(self, queues: Mapping[str, Grouper[Any, Any]], requests: int) -> None:
+        for counter, sums in ((self._requests, self.requests), (self._seconds, self.seconds)):
+            while sums:
+                labels, amount = sums.popitem()
+                counter.labels(*labels).inc(amount)
         self._waiting.labels("requests").set(requests)
         for name, queue in queues.items():
             self._waiting.labels(name).set(queue.waiting)
-            self._groups(name).inc(queue.groups)
-            self._items(name).inc(queue.items)
+            self._groups.labels(name).inc(queue.groups)
+            self._items.labels(name).inc(queue.items)
             queue.groups = queue.items = 0
 
 

@@ -36,7 +36,7 @@ def run_worker(
         service = make_service()
         application = Application(service, folder)
         config = uvicorn.Config(
-            application.asgi,
+            application,
             interface="asgi3",
             http=Connection,
             ws="none",

@@ -1,19 +1,21 @@
 """How a service waits for its database without holding up its event loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
+from veilband.service.batches import apply
 from veilband.service.database import Database, StorageError
 from veilband.service.grouping import Grouper
 
 _Result = TypeVar("_Result")
 
+_BEGIN = {"sqlite": sa.text("BEGIN IMMEDIATE"), "postgresql": sa.text("BEGIN")}
 _ANSWER_SECONDS = 10
 _CHECK_SECONDS = 3
 _MOST_CHECKS = 256
@@ -46,6 +48,7 @@ class Session:
         self._engine = database.new_engine(
             _SQLITE_SETTINGS if database.embedded else _POSTGRES_SETTINGS, isolation_level="AUTOCOMMIT"
         )
+        self._connection: sa.Connection | None = None
         self._thread = ThreadPoolExecutor(1)
         self._turn = asyncio.Lock()
         self._latest: Future[Any] | None = None
@@ -64,8 +67,8 @@ class Session:
                 return await self._on_server(_transact, work, *arguments)
             # SQLite gives up the interpreter at every row, so in a thread it would starve beside a busy
             # event loop. Only its waits go there: for another process's lock, and for the disk.
-            with await self._write_lock(), self._database.failures(), self._engine.connect() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            with await self._write_lock(), self._database.failures(), self._connected() as connection:
+                _begin(connection)
                 result = work(connection, *arguments)
                 await self._in_thread(connection.commit)
                 return result
@@ -94,6 +97,8 @@ class Session:
 
     def close(self) -> None:
         self._thread.shutdown()
+        if self._connection:
+            self._connection.close()
         self._engine.dispose()
 
     async def _write_lock(self) -> ExitStack:
@@ -123,16 +128,28 @@ class Session:
     def _in_thread(self, function: Callable[..., _Result], *arguments: object) -> Awaitable[_Result]:
         return asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
 
+    @contextmanager
+    def _connected(self) -> Iterator[sa.Connection]:
+        """The connection goes back to the pool only after a failure, to be rolled back or replaced."""
+        connection, self._connection = self._connection or self._engine.connect(), None
+        try:
+            yield connection
+        except BaseException:
+            with connection:
+                connection.rollback()
+            raise
+        self._connection = connection
+
     def _call(self, work: Callable[..., _Result], *arguments: object) -> _Result:
         with self._database.failures():
             try:
-                with self._engine.connect() as connection:
+                with self._connected() as connection:
                     return work(connection, *arguments)
             except DBAPIError as error:
                 if not error.connection_invalidated:
                     raise
             # The connection was from before a restart of the server, so a new one may work.
-            with self._engine.connect() as connection:
+            with self._connected() as connection:
                 return work(connection, *arguments)
 
 
@@ -140,8 +157,14 @@ def _run(connection: sa.Connection, statement: str) -> None:
     connection.exec_driver_sql(statement).close()
 
 
+def _begin(connection: sa.Connection) -> None:
+    if not connection.in_transaction():
+        connection.begin()
+    apply(connection, _BEGIN[connection.dialect.name])
+
+
 def _transact(connection: sa.Connection, work: Callable[..., _Result], *arguments: object) -> _Result:
-    connection.exec_driver_sql("BEGIN")
+    _begin(connection)
     result = work(connection, *arguments)
     connection.commit()
     return result

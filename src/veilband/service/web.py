@@ -1,7 +1,7 @@
 """HTTP for both services: routes, their limits, and problem documents.
 
-Starlette routes and replies. Bodies are read by hand, and their deadlines swept: its request layers with
-a timer for each body would make a ticket and upload a sixth dearer.
+Starlette serves pages, problems and cross-origin calls. A POST is looked up, read and answered by hand:
+Starlette's layers, with a timer for each body, would make a ticket and upload a sixth dearer.
 """
 
 import asyncio
@@ -36,6 +36,7 @@ MOST_HELD_BYTES = 64 * 2**20
 BODY_SECONDS = 30
 SMALL_BODY = 4096
 
+_JSON = (b"content-type", b"application/json")
 _HEALTHY = {"status": "ok"}
 _LONGEST_DETAIL = 200
 _CROSS_ORIGIN: dict[str, Any] = {
@@ -97,18 +98,23 @@ class Application:
         self._requests = 0
         self._held_bytes = 0
         self._deadlines: dict[asyncio.Task[Any], float] = {}
-        routes = [
-            self._route(path, ["POST"], partial(self._post, route), route.browser)
+        self._posts = {
+            path: self._endpoint(path, ["POST"], partial(self._post, route), route.browser)
             for path, route in service.routes.items()
-        ]
+        }
         pages: dict[str, _Answer] = {
             "/healthz": self._health,
             "/readyz": self._readiness,
             "/metrics": self._monitor,
         }
         pages |= {path: partial(self._get, page) for path, page in service.pages.items()}
-        routes += [self._route(path, ["GET", "HEAD"], page) for path, page in pages.items()]
-        self.asgi = routing.Router(routes, redirect_slashes=False, default=self._not_found)
+        routes = [
+            routing.Route(path, self._endpoint(path, ["GET", "HEAD"], page)) for path, page in pages.items()
+        ]
+        self._router = routing.Router(routes, redirect_slashes=False, default=self._not_found)
+
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        return self._posts.get(scope["path"], self._router)(scope, receive, send)
 
     async def keep_time(self) -> None:
         """Sample the queues, and end the requests whose bodies are overdue. Call this every second."""
@@ -117,7 +123,7 @@ class Application:
             del self._deadlines[task]
             task.cancel()
 
-    def _route(self, path: str, methods: list[str], answer: _Answer, browser: bool = False) -> routing.Route:
+    def _endpoint(self, path: str, methods: list[str], answer: _Answer, browser: bool = False) -> ASGIApp:
         label = path.partition("{")[0]
 
         async def endpoint(scope: Scope, receive: Receive, send: Send) -> None:
@@ -129,15 +135,19 @@ class Application:
                 reply = problem_for(error)
             finally:
                 self._requests -= 1
-            self._metrics.count(
-                label, reply.name if isinstance(reply, Problem) else "ok", monotonic() - started
-            )
-            await _response(reply, methods)(scope, receive, send)
+            self._metrics.requests[label, reply.name if isinstance(reply, Problem) else "ok"] += 1
+            self._metrics.seconds[label,] += monotonic() - started
+            if isinstance(reply, (Response, Problem)):
+                await _response(reply, methods)(scope, receive, send)
+                return
+            headers = [_JSON, (b"content-length", b"%d" % len(body := _encode(reply)))]
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.body", "body": body})
 
-        return routing.Route(path, _Endpoint(endpoint, browser))
+        return _Endpoint(endpoint, browser)
 
     async def _not_found(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._metrics.count("other", problems.NOT_FOUND.name, 0)
+        self._metrics.requests["other", problems.NOT_FOUND.name] += 1
         await _response(problems.NOT_FOUND)(scope, receive, send)
 
     def _turned_away(self, scope: Scope) -> Problem | None:
@@ -195,11 +205,9 @@ class Application:
         return Response(metrics_page(), media_type=CONTENT_TYPE_LATEST)
 
 
-def _response(reply: object, methods: Sequence[str] = ()) -> Response:
+def _response(reply: Response | Problem, methods: Sequence[str] = ()) -> Response:
     if isinstance(reply, Response):
         return reply
-    if not isinstance(reply, Problem):
-        return Response(_encode(reply), media_type="application/json")
     headers = {
         401: {"WWW-Authenticate": "Bearer"},
         405: {"Allow": ", ".join(methods)},
