@@ -170,7 +170,12 @@ class Plan:
     def attribute(self, at):
         return (self.attributes + [self.attributes[mean] for mean in self.means])[at]
 
+    def in_band(self, question, at):
+        return at >= len(self.sizes) and self.means[at - len(self.sizes)] in question["attributes"]
+
     def size(self, question, at):
+        if self.in_band(question, at):
+            return 1 + max(1, (question["grid"] - 1) // (len(self.attribute(at).get("edges", ())) + 1))
         return (
             self.sizes[at]
             if at < len(self.sizes)
@@ -197,7 +202,14 @@ class Plan:
         attribute = self.attribute(at)
         if value is None:
             require(not attribute["required"])
-            return self.size(question, at) - 1
+            return 0 if self.in_band(question, at) else self.size(question, at) - 1
+        if self.in_band(question, at):
+            (low, high), edges = attribute["mean_range"], attribute.get("edges", ())
+            band = sum(edge <= value for edge in edges)
+            c, c0, c1 = (
+                scale_code(each, low, high) for each in (value, *[low, *edges, high][band : band + 2])
+            )
+            return grid_point((c - c0) * 2**24 // max(c1 - c0, 1), self.size(question, at), below(2**24))
         if at >= len(self.sizes):
             return grid_point(scale_code(value, *attribute["mean_range"]), question["grid"], below(2**24))
         if "categories" in attribute:

@@ -15,6 +15,7 @@ from veilband import Tally, VeilbandError
 from veilband.privacy.entropy import Noise
 from veilband.privacy.plan import Plan
 from veilband.privacy.projection import Projection
+from veilband.privacy.randomize import true_cells
 from veilband.privacy.reports import decode
 from veilband.privacy.rounding import grid_points
 from veilband.privacy.subset import Subset
@@ -72,16 +73,11 @@ def test_plans():
         for level, draw, question in map(dict.values, case["draws"]):
             assert lottery[level, draw] == theirs.question_for(level, draw) == question
         for values, cells in map(dict.values, case["records"]):
-            codes = np.array(ours.study.codes(values))
+            codes = list(np.array(ours.study.codes(values))[:, None])
             for number, cell in enumerate(cells):
-                question, means = ours.questions[number], slice(len(ours.study.attributes), None)
                 # The vectors' values lie on points of the grid, so no draw has a say.
-                points = [
-                    *codes[: means.start],
-                    *grid_points(codes[means], max(question.grid, 2), Noise.fresh()),
-                ]
-                place = [points[at] for at in question.attributes]
-                assert np.ravel_multi_index(place, ours.shapes[number]) == theirs.cell(number, values) == cell
+                (found,) = true_cells(ours, number, codes, np.array([0]), Noise.fresh())
+                assert found == theirs.cell(number, values) == cell
     for case in vectors("plans", valid=False):
         for read in both_plans(case):
             with pytest.raises((paper.Rejected, VeilbandError)):

@@ -18,10 +18,11 @@ from veilband.privacy.entropy import Noise
 from veilband.privacy.odds import COIN_SIDES, coin_threshold, exp_below
 from veilband.privacy.plan import CERTAIN, Plan, Question
 from veilband.privacy.projection import Projection
-from veilband.privacy.randomize import randomize_codes, randomize_one
+from veilband.privacy.randomize import randomize_codes, randomize_one, true_cells
 from veilband.privacy.rounding import grid_points
 from veilband.privacy.sets import BitMasks
 from veilband.privacy.subset import Subset
+from veilband.stats.outcomes import mean_outcome
 from veilband.stats.planner import plan_for
 from veilband.study import limits
 from veilband.study.attribute import SCALE
@@ -140,6 +141,20 @@ def test_rounding_goes_up_for_exactly_its_part_of_the_draws(code):
     assert grid_points(np.array([code], np.uint32), limits.GRID, EveryDraw()).sum(dtype=np.int64) == code * (
         limits.GRID - 1
     )
+
+
+def test_a_mean_rounded_within_its_band_keeps_both_its_band_and_its_expectation():
+    """Each mean of 40,000 roundings misses by a fiftieth of a step with a chance below 1e-13 (Hoeffding)."""
+    attribute = {"name": "x", "edges": [-3, 1, 4, 12], "mean_range": [0, 10]}
+    study = Study.from_document({"name": "mean", "epsilon": 3, "attributes": [attribute]})
+    plan, rows = Plan(study, (Question(0, (1, 0), 1, CERTAIN, 11),)), np.zeros(40_000, np.intp)
+    values, members = mean_outcome(study, 0).scores(plan, 0)
+    for value in -9, -1, 0.3, 1, 3.99, 4, 7.7, 11, 50, None:
+        codes = list(np.array(study.codes({"x": value}))[:, None])
+        cells = true_cells(plan, 0, codes, rows, Noise.fresh())
+        assert set((cells % 6).tolist()) == {study.attributes[0].code(value)}
+        assert set(members[cells]) == {value is not None}
+        assert 10 * values[cells].mean() == pytest.approx(min(max(value or 0, 0), 10), abs=3 / 50)
 
 
 def mask_law(masks, anchor):

@@ -35,9 +35,7 @@ def compare(
         raise DataError("A wave can be named only to compare groups, in a study that has waves.")
     measure.outcome(study)  # A wrong edge or category is named even before any report has come.
     by = by if over_time else "round" if waves else "all"
-    result = analyst.query(
-        [measure.attribute], None, start, end, by, confidence, assume_independent, among
-    )
+    result = analyst.query([measure.attribute], None, start, end, by, confidence, assume_independent, among)
     return Comparison(
         one_wave(result, wave) if waves and not over_time else result, measure, between, reference
     )

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from veilband.privacy.entropy import Bytes, Noise
 from veilband.privacy.plan import Plan
-from veilband.privacy.randomize import randomize_codes
+from veilband.privacy.randomize import randomize_codes, true_cells
 from veilband.privacy.reports import sift
-from veilband.study.attribute import OFF_SCALE, SCALE
+from veilband.study.attribute import SCALE
 
 FALSE_ALARM = 1e-9
 """The chance that the experiment blames a sound mechanism, over all its levels and events."""
@@ -114,10 +114,8 @@ def _sample(
 
 def _supports(plan: Plan, number: int, answers: Bytes, record: Record) -> NDArray[np.bool_]:
     """Which answers support a record's cell. Its means lie on every grid, so none is rounded."""
-    question, attributes = plan.questions[number], len(plan.study.attributes)
-    points = {0: 0, SCALE: question.grid - 1, OFF_SCALE: question.grid}
-    codes = [record[at] if at < attributes else points[record[at]] for at in question.attributes]
-    return plan.randomiser(number).supports(answers, int(np.ravel_multi_index(codes, plan.shapes[number])))
+    (cell,) = true_cells(plan, number, list(np.array(record)[:, None]), np.zeros(1, np.intp), Noise.fresh())
+    return plan.randomiser(number).supports(answers, int(cell))
 
 
 def _byte_events(plan: Plan, level: int, encoded: Bytes) -> list[NDArray[np.int64]]:

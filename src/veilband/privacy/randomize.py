@@ -11,7 +11,7 @@ from veilband.privacy.entropy import Bytes, Noise, Numbers
 from veilband.privacy.plan import CERTAIN, CHANCE_BITS, Plan
 from veilband.privacy.randomiser import check_codes
 from veilband.privacy.reports import Reports, rows_by_number
-from veilband.privacy.rounding import grid_points
+from veilband.privacy.rounding import grid_points, within_bands
 
 # Blocks of rows are small enough to stay in cache, and large enough to give each question long arrays.
 _ROWS_PER_QUESTION = 1 << 15
@@ -33,7 +33,7 @@ def randomize_codes(
         block = slice(start, start + step)
         columns = [column[block] for column in codes]
         for number, rows in rows_by_number(questions[block]):
-            cells = _true_cells(plan, number, columns, rows, noise)
+            cells = true_cells(plan, number, columns, rows, noise)
             answers[number].append(plan.randomiser(number).randomize(cells, noise))
     joined = {number: np.concatenate(answers.pop(number)) for number in list(answers)}
     return Reports(plan, questions, joined, strata)
@@ -66,14 +66,20 @@ def _draw_questions(plan: Plan, levels: Numbers, noise: Noise) -> Numbers:
     return questions
 
 
-def _true_cells(
+def true_cells(
     plan: Plan, number: int, codes: Sequence[Numbers], rows: NDArray[np.intp], noise: Noise
 ) -> Numbers:
-    question, cells = plan.questions[number], None
-    for position, size in zip(question.attributes, plan.shapes[number], strict=True):
+    """Some rows' cells under a question."""
+    study, asked, cells = plan.study, plan.questions[number].attributes, None
+    for position, size in zip(asked, plan.shapes[number], strict=True):
         values = codes[position].take(rows)
-        if position >= len(plan.study.attributes):
-            values = grid_points(values, question.grid, noise)
+        if position >= len(study.attributes):
+            if (band := study.band_position(position)) in asked:
+                values = grid_points(
+                    within_bands(study.attributes[band], codes[band].take(rows), values), size, noise
+                )
+            else:
+                values = grid_points(values, plan.questions[number].grid, noise)
         values = values.astype(np.uint16, copy=False)
         cells = values if cells is None else cells * size + values
     assert cells is not None

@@ -4,10 +4,10 @@ Two machines must reach the same plan. So the arithmetic here is only what IEEE 
 (no logarithm, power or matrix product), sums run in a fixed order, and the first of equals wins.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import combinations
-from math import fsum, prod
+from math import fsum
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from veilband.study import limits
 from veilband.study.study import AttributeSet
 
 Chances = dict[AttributeSet, float]
+Cells = Callable[[AttributeSet], int]
 Cost = Callable[[int], float]
 """The variance of an answer to a question with so many cells, in units of the sampling variance."""
 
@@ -29,11 +30,9 @@ _LEAST_PAIR_WORTH = 0.7
 _COST_OF_PAIRS = 1.04
 
 
-def design(
-    sizes: Sequence[int], weights: Mapping[AttributeSet, float], cost: Cost, with_pairs: bool
-) -> Chances:
+def design(cells: Cells, weights: Mapping[AttributeSet, float], cost: Cost, with_pairs: bool) -> Chances:
     """Sets to ask, with their chances, so that the targets' weighted variances have about the least sum."""
-    problem = _Problem(sizes, weights, cost)
+    problem = _Problem(cells, weights, cost)
     chances = dict.fromkeys((tuple(sorted(target)) for target in weights), 1.0)
     for _ in range(_SEARCHES):
         chances, prices = problem.settle(chances)
@@ -50,18 +49,14 @@ def design(
 
 
 class _Problem:
-    def __init__(self, sizes: Sequence[int], weights: Mapping[AttributeSet, float], cost: Cost) -> None:
-        self._sizes = sizes
+    def __init__(self, cells: Cells, weights: Mapping[AttributeSet, float], cost: Cost) -> None:
+        self._cells = cache(cells)
         self._cost = cost
         self._gain = cache(lambda asked: 1 / cost(self._cells(asked)))
         self._targets = list(weights)
         self._weights = np.array(list(weights.values()))
-        self._room = [(size**16).bit_length() for size in sizes]  # a logarithm, in integers
         self._alone = {target[0]: at for at, target in enumerate(self._targets) if len(target) == 1}
         self._crosstabs = [(at, set(target)) for at, target in enumerate(self._targets) if len(target) > 1]
-
-    def _cells(self, asked: AttributeSet) -> int:
-        return prod(self._sizes[position] for position in asked)
 
     def settle(self, chances: Chances, fixed: Chances | None = None) -> tuple[Chances, list[float]]:
         """Better chances for these sets, less those of little use, and each target's price.
@@ -148,7 +143,7 @@ class _Problem:
 
     def _grown(self, seed: AttributeSet, free: list[int], prices: list[float]) -> tuple[AttributeSet, float]:
         """The seed with attributes added for as long as one raises its worth, and that worth."""
-        sizes, cost = self._sizes, self._cost
+        cost = self._cost
         asked, cells = list(seed), self._cells(seed)
         while True:
             value, offers = (
@@ -163,15 +158,16 @@ class _Problem:
                     offers[position] = offers.get(position, prices[self._alone[position]]) + prices[target]
             worth, best, best_rate = value / cost(cells), None, 0.0
             for position, offer in offers.items():
-                if (more := cells * sizes[position]) <= limits.CELLS:
+                if (more := self._cells((*asked, position))) <= limits.CELLS:
                     # Gain for the room taken: several small attributes may beat one large one.
-                    rate = ((value + offer) / cost(more) - worth) / self._room[position]
+                    room = (more**16 // cells**16).bit_length()  # a logarithm, in integers
+                    rate = ((value + offer) / cost(more) - worth) / room
                     if rate > best_rate:
                         best, best_rate = position, rate
             if best is None:
                 return tuple(sorted(asked)), worth
             asked.append(best)
-            cells *= sizes[best]
+            cells = self._cells(tuple(asked))
 
     def _covered(self, asked: AttributeSet) -> list[int]:
         """The numbers of the targets that lie inside a set."""

@@ -170,7 +170,7 @@ def _by_level(sample: Sample, tally: Tally, outcome: Outcome) -> _ByLevel:
 
     # From person to person a share varies by `s (1 - s)`. A mean varies by a part of that, its dispersion,
     # which rounding adds to. So questions with the same grid estimate it together.
-    grids = np.array([plan.questions[number].grid for number in numbers])
+    grids = np.array([len(set(u.tolist())) for u, _ in scores.values()])
     alike = (grids == grids[:, None]) * precision
     dispersions = 1 - alike @ moments[:, 2] / alike.sum(axis=1) / (members * pilot * (1 - pilot))
     one_person = members * dispersions.clip(_LEAST_DISPERSION, 1)[:, None] * np.array([-1.0, -0.5, 0.0])

@@ -1,16 +1,16 @@
 """What a figure is the mean of: a number from 0 to 1 for each person, among some people."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
 from veilband.errors import DataError
 from veilband.privacy.plan import Plan
+from veilband.privacy.rounding import band_ends
 from veilband.stats.variance import Floats
 from veilband.study import Attribute, Study
-from veilband.study.attribute import match_key
+from veilband.study.attribute import SCALE, match_key
 from veilband.study.study import AttributeSet
 from veilband.text import listed, quoted, suggestion
 
@@ -32,27 +32,23 @@ class Outcome:
 
     def scores(self, plan: Plan, number: int) -> tuple[Floats, Floats]:
         """For each cell of a question: its value where it takes part in the figure, and 1 where it does."""
-        question, given = plan.questions[number], dict(self.given)
-        values, members = [], []
-        for position, size in zip(question.attributes, plan.shapes[number], strict=True):
-            value = member = _indicator(given.get(position, range(size)), size)
-            if position == self.position:
-                with_value = size - (not plan.study.attribute_at(position).required)
-                if self.counted is None:
-                    value, member = np.arange(size) / (with_value - 1), _indicator(range(with_value), size)
-                else:
-                    # The share without a value can only be one of everybody.
-                    value = _indicator(self.counted, size)
-                    member = member if with_value in self.counted else _indicator(range(with_value), size)
-            values.append(value * member)
-            members.append(member)
-        return reduce(np.multiply.outer, values).ravel(), reduce(np.multiply.outer, members).ravel()
-
-
-def _indicator(codes: Iterable[int], size: int) -> Floats:
-    found = np.zeros(size)
-    found[list(codes)] = 1
-    return found
+        study, asked, shape = plan.study, plan.questions[number].attributes, plan.shapes[number]
+        codes = dict(zip(asked, np.indices(shape).reshape(len(shape), -1), strict=True))
+        own, attribute = codes[self.position], study.attribute_at(self.position)
+        missing = attribute.size - (not attribute.required)
+        if self.counted is not None:
+            # The share without a value can only be one of everybody.
+            values = np.isin(own, list(self.counted)).astype(np.float64)
+            members = (own < missing) | (missing in self.counted)
+        elif (bands := codes.get(study.band_position(self.position))) is not None:
+            low, high = band_ends(attribute).take(bands, axis=1) / SCALE
+            values, members = low + (high - low) * own / own.max(), bands < missing
+        else:
+            grid = plan.questions[number].grid
+            values, members = own / (grid - 1), own < grid
+        for position, categories in self.given:
+            members &= np.isin(codes[position], list(categories))
+        return values * members, members.astype(np.float64)
 
 
 def share_outcome(

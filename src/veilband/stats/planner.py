@@ -7,7 +7,6 @@ from math import floor, fsum, sqrt
 from veilband.privacy.plan import CERTAIN, Plan, Question
 from veilband.privacy.randomiser import randomiser_of
 from veilband.stats.design import design
-from veilband.stats.variance import even_mean_variance
 from veilband.study import Study, limits
 from veilband.study.mechanisms import MECHANISMS
 from veilband.study.study import AttributeSet
@@ -29,24 +28,26 @@ def _questions(study: Study, level: int) -> Iterator[Question]:
         return cells * a + b
 
     def mean_variance(grid: int, position: int) -> float:
-        return even_mean_variance(*best(study.cells((position,), grid))[1], grid)
+        """Of one answer about the mean alone, if values are spread evenly over a range of 1."""
+        a, b = best(study.cells((position,), grid))[1]
+        return a * grid * (grid + 1) / (12 * (grid - 1)) + b * (1 / 12 + 1 / (6 * (grid - 1) ** 2))
 
     means = [study.mean_position(position) for position in study.means]
     grid = min(_grids(study), key=lambda grid: fsum(mean_variance(grid, at) for at in means))
 
-    # What a target's squared error is, in units of `cost`. A mean counts like a share and its complement.
+    # A target's squared error, in units of `cost`. Without noise, a mean's equals two even categories'.
     spreads = {target: 1 - 1 / study.cells(target) for target in study.targets}
     for target in study.mean_targets:
-        spreads[target] = 2 * mean_variance(grid, max(target)) / cost(study.cells((max(target),), grid))
+        spreads[target] = 6 * mean_variance(grid, max(target)) / cost(study.cells((max(target),), grid))
     priorities = {
         target: study.attribute_at(target[0]).priority if len(target) == 1 else 1.0 for target in spreads
     }
 
     if MECHANISMS[study.mechanism].joint:
         weights = {target: spread * priorities[target] for target, spread in spreads.items()}
-        sizes = study.shape(tuple(range(len(study.code_bounds))), grid)
+        cells = partial(study.cells, grid=grid)
         # Pairs are cheapest at the least strict level, and with one level there is no link to pass on.
-        chances = dict(sorted(design(sizes, weights, cost, 0 < level == len(study.levels) - 1).items()))
+        chances = dict(sorted(design(cells, weights, cost, 0 < level == len(study.levels) - 1).items()))
     else:
         chances = {target: sqrt(priority) for target, priority in priorities.items()}
     for asked, chance in zip(chances, _whole_chances(list(chances.values())), strict=True):

@@ -5,7 +5,6 @@ The figures' own code runs on the tally that the study is expected to give, so t
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from math import sqrt
 from statistics import NormalDist
 
@@ -96,6 +95,9 @@ def _sides(study: Study, comparison: Comparison) -> list[float]:
     if not 0 <= comparison.missing < 1 or (comparison.missing and attribute.required):
         allowed = "0, as it is required" if attribute.required else "from 0 to below 1, such as 0.1"
         raise DataError(f"The part without a value of {quoted(attribute.name)} must be {allowed}.")
+    with_value = set(range(attribute.size - (not attribute.required)))
+    if comparison.outcome.counted is not None and not comparison.outcome.counted < with_value:
+        raise DataError("For power, name some of the categories that hold a value, and not all of them.")
     if comparison.deviation is not None and not 0 < comparison.deviation <= (end - start) / 2:
         raise DataError(
             f"Give a standard deviation above 0 and at most {(end - start) / 2:g}, half the range."
@@ -107,16 +109,11 @@ def _expected(plan: Plan, comparison: Comparison, truth: float, people: Floats, 
     """The figure from a tally in which every count is its expectation."""
     outcome, counts = comparison.outcome, {}
     covering = coverage_of(plan)(outcome.target).numbers
-    unasked = people.copy()
+    places, unasked = _places(comparison, truth), people.copy()
     for number in covering:
         question, randomiser = plan.questions[number], plan.randomiser(number)
-        margins = [
-            _shares(plan.study, comparison, truth, size)
-            if position == outcome.position
-            else np.full(size, 1 / size)
-            for position, size in zip(question.attributes, plan.shapes[number], strict=True)
-        ]
-        support = randomiser.q + (randomiser.p - randomiser.q) * reduce(np.multiply.outer, margins).ravel()
+        cells = _cell_shares(*outcome.scores(plan, number), places, comparison.missing)
+        support = randomiser.q + (randomiser.p - randomiser.q) * cells
         counts[number] = people[question.level] * question.chance / CERTAIN * np.append(support, 1.0)
         unasked[question.level] -= counts[number][-1]
     # The rest of a level's reports count only by their number, so one of its other questions holds them all.
@@ -132,24 +129,24 @@ def _expected(plan: Plan, comparison: Comparison, truth: float, people: Floats, 
     return measure(sample, replace(outcome, range=(0.0, 1.0)))[0]
 
 
-def _shares(study: Study, comparison: Comparison, truth: float, size: int) -> Floats:
-    """How the people are spread over the outcome's own cells."""
-    outcome, required = comparison.outcome, study.attribute_at(comparison.outcome.position).required
-    cells = size - (not required)
-    if outcome.counted is None:
-        spread = (
-            1 / sqrt(12) if comparison.deviation is None else comparison.deviation / np.ptp(outcome.range)
-        )
-        values = (truth + spread * _NORMAL_SCORES).clip(0, 1)
-        # Clipping moves the mean, which a pull toward the nearer end undoes.
-        end = float(values.mean() < truth)
-        values += (end - values) * (
-            (truth - values.mean()) / (end - values.mean()) if values.mean() != truth else 0
-        )
-        shares = np.maximum(1 - abs(values[:, None] * (cells - 1) - np.arange(cells)), 0).mean(axis=0)
-    else:
-        counted = np.isin(np.arange(cells), list(outcome.counted))
-        if counted.all() or counted.sum() < len(outcome.counted):
-            raise DataError("For power, name some of the categories that hold a value, and not all of them.")
-        shares = np.where(counted, truth / counted.sum(), (1 - truth) / (~counted).sum())
-    return shares if required else np.append(shares * (1 - comparison.missing), comparison.missing)
+def _places(comparison: Comparison, truth: float) -> Floats:
+    """Where people's values lie in the outcome's range: for a mean, normal but for the clipping."""
+    if comparison.outcome.counted is not None:
+        return np.array([truth])
+    start, end = comparison.outcome.range
+    spread = 1 / sqrt(12) if comparison.deviation is None else comparison.deviation / (end - start)
+    places: Floats = (truth + spread * _NORMAL_SCORES).clip(0, 1)
+    # Clipping moves the mean toward the middle, and a pull toward the nearer end undoes that.
+    if miss := truth - places.mean():
+        nearer = float(miss > 0)
+        places += (nearer - places) * miss / (nearer - places.mean())
+    return places
+
+
+def _cell_shares(values: Floats, members: Floats, places: Floats, missing: float) -> Floats:
+    """How people are spread over a question's cells, once each place is rounded to the cells' values."""
+    points, owners = np.unique(values[members > 0], return_inverse=True)
+    rounded = np.array([np.interp(places, points, row).mean() for row in np.eye(len(points))])
+    shares: Floats = (1 - members) * missing / max((1 - members).sum(), 1)
+    shares[members > 0] = (1 - missing) * (rounded / np.bincount(owners))[owners]
+    return shares

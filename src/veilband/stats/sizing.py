@@ -14,8 +14,9 @@ import numpy as np
 
 from veilband.errors import VeilbandError
 from veilband.privacy.plan import Plan
+from veilband.stats.outcomes import mean_outcome
 from veilband.stats.tails import normal_reach
-from veilband.stats.variance import Floats, coverage_of, even_mean_variance
+from veilband.stats.variance import Floats, coverage_of
 from veilband.stats.weights import capped
 from veilband.study import Study, limits
 from veilband.study.study import AttributeSet
@@ -188,9 +189,13 @@ def _shares(plan: Plan, target: AttributeSet, subject: int | None = None) -> _Fi
 
 def _mean(plan: Plan, position: int) -> _Figure:
     study = plan.study
-    coverage = coverage_of(plan)((study.mean_position(position),))
-    grids = np.array([plan.questions[number].grid for number in coverage.numbers], np.float64)
-    each_answer = even_mean_variance(coverage.terms[:, 0], coverage.terms[:, 1], grids)
+    outcome = mean_outcome(study, position)
+    coverage, each_answer = coverage_of(plan)(outcome.target), []
+    for number in coverage.numbers:
+        (a, b), (values, members) = plan.randomiser(number).terms, outcome.scores(plan, number)
+        scores, steps = values - members / 2, np.diff(np.unique(values))
+        # Rounding adds a sixth of a step's square to the variance of the values within that step.
+        each_answer.append(a * len(scores) * scores.var() + b * (1 / 12 + (steps**3).sum() / 6))
     weights = coverage.by_level * coverage.chances * coverage.precision
     one_report = (weights * coverage.precision) @ each_answer / weights.sum(axis=1) ** 2
     variances = _over_rounds(study, one_report, 1 / 12)

@@ -7,7 +7,6 @@ Over `k` categories with shares `f`, one answer's unbiased estimate has the cova
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +16,6 @@ from veilband.study.mechanisms import MECHANISMS
 from veilband.study.study import AttributeSet
 
 Floats = NDArray[np.float64]
-
-_Number = TypeVar("_Number", float, Floats)
 
 SAMPLING = np.array([0.0, 1.0, 1.0])
 """The variance terms of one person's true value."""
@@ -59,11 +56,6 @@ def mean_variance(terms: Floats, shares: Floats) -> Floats:
     even, directions = 1 / len(shares), len(shares) - 1
     variance: Floats = terms @ np.array([1.0, even, (even - shares @ shares) / directions])
     return variance
-
-
-def even_mean_variance(a: _Number, b: _Number, grid: _Number) -> _Number:
-    """Of one answer's estimate of a mean, if values are spread evenly over a range of 1."""
-    return a * grid * (grid + 1) / (12 * (grid - 1)) + b * (1 / 12 + 1 / (6 * (grid - 1) * (grid - 1)))
 
 
 @lru_cache(maxsize=64)

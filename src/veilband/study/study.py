@@ -139,11 +139,24 @@ class Study:
         return (*self.sizes, *(OFF_SCALE + (not self.attributes[at].required) for at in self.means))
 
     def shape(self, positions: AttributeSet, grid: int = 0) -> tuple[int, ...]:
-        """The cells along each position, if a mean has `grid` points and then one cell for no value."""
-        return tuple(
-            self.sizes[at] if at < len(self.sizes) else grid + (not self.attribute_at(at).required)
-            for at in positions
-        )
+        """The cells along each position, if a mean has `grid` points and then one cell for no value.
+
+        Beside its own attribute, a mean has only its part of the points, which then span one band.
+        """
+
+        def size(position: int) -> int:
+            if position < len(self.sizes):
+                return self.sizes[position]
+            attribute = self.attribute_at(position)
+            if self.band_position(position) in positions:
+                return 1 + max(1, (grid - 1) // (len(attribute.edges) + 1))
+            return grid + (not attribute.required)
+
+        return tuple(map(size, positions))
+
+    def band_position(self, mean_position: int) -> int:
+        """The inverse of `mean_position`."""
+        return self.means[mean_position - len(self.attributes)]
 
     def mean_position(self, position: int) -> int:
         """The position that stands for an attribute's mean, in codes and in questions."""
@@ -151,8 +164,7 @@ class Study:
 
     def attribute_at(self, position: int) -> Attribute:
         """The attribute at a position, or the one whose mean stands there."""
-        count = len(self.attributes)
-        return self.attributes[position if position < count else self.means[position - count]]
+        return self.attributes[position if position < len(self.attributes) else self.band_position(position)]
 
     @property
     def strata(self) -> int:
