@@ -248,7 +248,7 @@ class ResultRows:
         """The rows of one distribution of the answer."""
         group, period_keys = among(distribution), self.period_keys(period)
         names = ({"among": group} if group else {}) | {"attribute": title(distribution)}
-        truth = None if group else self._truth_by_attributes.get(distribution.attributes)
+        truth = self._truth_by_attributes.get(distribution.attributes) if self.truth and not group else None
         for position, share in enumerate(distribution.shares):
             row: Row = {
                 **names,
