@@ -46,7 +46,7 @@ def as_numbers(column: Column) -> NDArray[Any] | None:
     elif is_from(column, "pyarrow", "Array", "ChunkedArray"):
         types = sys.modules["pyarrow"].types
         if types.is_integer(column.type) or types.is_floating(column.type):
-            return np.asarray(column)
+            return _arrow_numbers(column, np.float64(np.nan))
     elif column.dtype.kind in "iuf":
         if is_from(column, "numpy.ma", "MaskedArray"):
             return np.asarray(column.astype(np.float64).filled(np.nan))
@@ -157,14 +157,27 @@ def _arrow_factors(array: Any) -> Factors:
                 indices.append(own_indices.astype(np.intp) + len(values))
                 values += own_values
             return values, np.concatenate(indices)
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        array = _one_chunk(array)
     if pa.types.is_integer(array.type) and not array.null_count:
-        return _numpy_factors(array.to_numpy())
+        return _numpy_factors(_arrow_numbers(array, np.int64(0)))
     try:
         encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
     except pa.ArrowNotImplementedError:
         return _list_factors(array.to_pylist())
-    values, pointers = encoded.dictionary.to_pylist(), encoded.indices
-    if pointers.null_count or pointers.type == pa.uint64():
-        pointers = pointers.cast(pa.int64()).fill_null(len(values))
-    return [*values, None], pointers.to_numpy()
+    values = [*encoded.dictionary.to_pylist(), None]
+    return values, _arrow_numbers(encoded.indices, np.int64(len(values) - 1)).astype(np.intp, copy=False)
+
+
+def _one_chunk(chunks: Any) -> Any:
+    return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+
+
+def _arrow_numbers(array: Any, gap: np.number) -> NDArray[Any]:
+    """With `gap` for each null. Arrow's `to_numpy` and `scalar` would import pandas, which takes long."""
+    import pyarrow as pa
+
+    array = _one_chunk(array) if isinstance(array, pa.ChunkedArray) else array
+    if array.null_count:
+        (filler,) = pa.Array.from_buffers(pa.type_for_alias(gap.dtype.name), 1, [None, pa.py_buffer(gap)])
+        array = array.cast(filler.type, safe=False).fill_null(filler)
+    return np.from_dlpack(array)
