@@ -74,7 +74,7 @@ def test_the_openapi_file_is_that_of_the_services(tmp_path):
         found = {}
         for party, service in (
             ("authority", Authority(folders["authority"], float)),
-            ("collector", Collector(folders["collector"])),
+            ("collector", Collector(folders["collector"], float)),
         ):
             found |= {path: (party, route.request.type) for path, route in service.routes.items()}
             await service.close()
