@@ -1,18 +1,21 @@
 """One statement for a whole group of requests, which reads the group's rows as a table.
 
-The rows travel as one JSON parameter. SQLAlchemy's `executemany` works row by row, which costs a ticket
-more than all its other work in the database.
+PostgreSQL gets the rows as one JSON parameter. SQLite, whose JSON is slow, calls back for each cell.
+SQLAlchemy's `executemany` would cost a ticket more than all its other work in the database.
 """
 
+import sqlite3
 from collections import namedtuple
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.sql.compiler import SQLCompiler
 
 Row = tuple[Any, ...]
@@ -35,16 +38,23 @@ def batch_of(*columns: sa.ColumnElement[Any]) -> sa.Subquery:
     rows = _ByDialect(sa.text("json_each(:rows)"), sa.text("jsonb_array_elements(CAST(:rows AS jsonb))"))
     cells = []
     for at, column in enumerate(columns):
-        cell = _ByDialect(sa.text(f"json_extract(value, '$[{at}]')"), sa.text(f"value->>{at}"))
+        text = sa.text(f"value->>{at}")
         binary = isinstance(column.type, sa.LargeBinary)
-        typed = sa.func.decode(cell, sa.text("'base64'")) if binary else sa.cast(cell, column.type)
-        cells.append(sa.type_coerce(typed, column.type).label(column.name))
+        parsed = sa.func.decode(text, sa.text("'base64'")) if binary else sa.cast(text, column.type)
+        cell = _ByDialect(sa.text(f"batch_cell(value + {at})"), parsed)
+        cells.append(sa.type_coerce(cell, column.type).label(column.name))
     return sa.select(*cells).select_from(rows).subquery("batch")
 
 
 def among(column: sa.ColumnElement[Any], values: sa.Select[Any]) -> sa.ColumnElement[bool]:
     """`column IN values`, always by the column's index, even if statistics say that its table is empty."""
     return _ByDialect(column.in_(values), column == sa.any_(sa.func.array(values.scalar_subquery())))
+
+
+def offer_cells(driver: sqlite3.Connection, pooled: ConnectionPoolEntry) -> None:
+    """Let SQLite fetch a batch's cells by their places. A row is then the place of its first cell."""
+    cells = pooled.info["cells"] = list[Any]()
+    driver.create_function("batch_cell", 1, cells.__getitem__, deterministic=True)
 
 
 def apply(
@@ -60,7 +70,12 @@ def apply(
     dialect, pooled = connection.dialect, connection.connection
     driver: Any = pooled.driver_connection
     text, constants, order, as_row = _compiled(statement, dialect)
-    values = constants | {"rows": msgspec.json.encode(rows).decode()}
+    cells = pooled.info.get("cells", [])
+    batch: object = rows
+    if rows and dialect.name == "sqlite":
+        cells += chain.from_iterable(rows)
+        batch = [*range(0, len(cells), len(rows[0]))]
+    values = constants | {"rows": msgspec.json.encode(batch).decode()}
     try:
         cursor = driver.execute(text, values if order is None else [values[name] for name in order])
         return list(map(as_row, cursor.fetchall())) if as_row else []
@@ -68,6 +83,8 @@ def apply(
         if lost := dialect.is_disconnect(error, pooled, None):
             connection.invalidate()
         raise DBAPIError(None, None, error, connection_invalidated=lost) from None
+    finally:
+        cells.clear()
 
 
 @lru_cache(maxsize=256)

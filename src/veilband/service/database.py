@@ -5,7 +5,6 @@ import os
 import sqlite3
 import sys
 import time
-from binascii import a2b_base64
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from veilband.errors import VeilbandError
 from veilband.service import postgres
+from veilband.service.batches import offer_cells
 from veilband.service.settings import DATABASE_URL, PARTIES, Folder
 
 LOCK_SECONDS = 5
@@ -50,11 +50,6 @@ def _sqlite_file(url: str) -> Path | None:
         if parts.get_backend_name() == "sqlite" and parts.database and parts.database != ":memory:":
             return Path(parts.database).absolute()
     raise VeilbandError("A database's URL is postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.")
-
-
-def _decode(text: str | None, encoding: str) -> bytes | None:
-    """PostgreSQL's function for SQLite. A batch carries bytes as base64."""
-    return None if text is None else a2b_base64(text)
 
 
 def _locked(descriptor: int) -> bool:
@@ -151,9 +146,9 @@ class Database:
         engine = sa.create_engine(self._url, hide_parameters=True, connect_args=self._parameters, **options)
 
         @sa.event.listens_for(engine, "connect")
-        def configure(connection: Any, record: object) -> None:
+        def configure(connection: Any, pooled: Any) -> None:
             if self.embedded:
-                connection.create_function("decode", 2, _decode, deterministic=True)
+                offer_cells(connection, pooled)
             for setting in (*(_SQLITE_SETTINGS if self.embedded else postgres.SETTINGS), *settings):
                 connection.execute(f"PRAGMA {setting}" if self.embedded else setting)
             connection.commit()
