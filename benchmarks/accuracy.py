@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import tempfile
+from collections import defaultdict
 from itertools import product
 from pathlib import Path
 
@@ -137,7 +138,7 @@ def others():
 
 
 def errors(peer, file, study, population, count, link, mix):
-    """One trial's squared errors by attribute: ours, unbiased, assuming independence, then the baselines."""
+    """One trial's squared errors: ours, ours assuming independence, then the baselines."""
     levels, codes = people(study, population, count, link, mix)
     np.save(file, np.column_stack([levels, *codes]))
     budgets = [float(study.budget(level)) for level in range(len(study.levels))]
@@ -152,55 +153,50 @@ def errors(peer, file, study, population, count, link, mix):
     for _ in range(OUR_RUNS):
         found = tally(study, levels, codes)
         textbook = figures(tally(projection, levels, codes))[1]
-        runs.append([*figures(found)[:2], figures(found, assume_independent=True)[0], *baselines, textbook])
-    return by_attribute(study, ((np.array(runs) - shares(study, codes)) ** 2).mean(axis=0))
+        runs.append([figures(found)[0], figures(found, assume_independent=True)[0], *baselines, textbook])
+    return ((np.array(runs) - shares(study, codes)) ** 2).mean(axis=0).sum(axis=1)
 
 
 def compare(scenarios, python, trials):
-    heading("scenario", "error × 1,000", "by size", "by precision", "textbook", "worst attribute", "assuming")
-    gains, command = [], [python, HERE / "accuracy_peer.py"]
+    """Each scenario, and then the geometric means for each kind of weights, with their ranges."""
+    columns = ("by size", "by precision", "textbook", "assuming")
+    heading("scenario", "error × 1,000", *columns)
+    gains, command = defaultdict(list), [python, HERE / "accuracy_peer.py"]
     with (
         tempfile.TemporaryDirectory() as folder,
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer,
     ):
         for name, *scenario in scenarios:
             found = np.array([errors(peer, Path(folder) / "rows.npy", *scenario) for _ in range(trials)])
-            ours, unbiased, assuming, *baselines = found.mean(axis=0)
-            gains.append([baseline.sum() / ours.sum() for baseline in baselines])
-            assumed = baselines[1].sum() / assuming.sum() if independent in scenario[3:] else ""
-            row(name, f"{1000 * ours.sum():.3g}", *gains[-1], (ours / unbiased).max(), assumed)
-    row("**geometric mean**", "", *np.exp(np.log(gains).mean(axis=0)), "", "")
+            ours, assuming, *baselines = found.mean(axis=0)
+            gain = [*(baseline / ours for baseline in baselines), baselines[1] / assuming]
+            gains[name.rpartition(", ")[2]].append(gain)
+            row(name, f"{1000 * ours:.3g}", *gain)
+    heading("weights", *columns)
+    for kind, found in (gains | {"all": np.concatenate(list(gains.values()))}).items():
+        spans = zip(
+            np.exp(np.log(found).mean(axis=0)), np.min(found, axis=0), np.max(found, axis=0), strict=True
+        )
+        row(kind, *(f"{mean:.2f} ({least:.2g} to {most:.3g})" for mean, least, most in spans))
 
 
 def intervals(folder, trials):
-    """Over a study's attributes and both kinds of weights: the least coverage, and the extremes of width."""
-    heading("mechanism", "people", "ε", "mean coverage", "least", "most width over need", "width over plan")
+    """Coverage, and width beside `plan`'s, over both studies, three budgets and both kinds of weights."""
+    heading("mechanism", "people", "mean coverage", "least", "width over plan")
     studies = list(real(folder))
-    for mechanism, count, epsilon in product(("subset", "projection"), (500, 20_000), (1, 4, 8)):
-        coverage, widths, planned = [], [], []
-        for (_, base, population), link in product(studies, (independent, hiding(0, 0))):
+    for mechanism, count in product(("subset", "projection"), (500, 20_000)):
+        coverage, planned = [], []
+        for (_, base, population), epsilon, link in product(studies, (1, 4, 8), (independent, hiding(0, 0))):
             study, truth = base.changed(mechanism=mechanism, epsilon=epsilon), shares(base, population)
             runs = [figures(tally(study, *people(study, population, count, link))) for _ in range(trials)]
-            _, unbiased, low, high = np.transpose(runs, (1, 0, 2))
-            half = by_attribute(study, (high - low).mean(axis=0) / 2)
-            coverage += list(
-                by_attribute(study, ((low <= truth) & (truth <= high)).mean(axis=0)) / study.sizes
-            )
-            widths += list(half / by_attribute(study, 1.96 * unbiased.std(axis=0)))
+            _, _, low, high = np.transpose(runs, (1, 0, 2))
+            held = ((low <= truth) & (truth <= high)).mean(axis=0)
+            coverage += list(by_attribute(study, held) / study.sizes)
             if link is independent:
-                planned += list(
-                    half / study.sizes / [each.overall for each in margins(plan_for(study), count)]
-                )
+                half = by_attribute(study, (high - low).mean(axis=0) / 2) / study.sizes
+                planned += list(half / [each.overall for each in margins(plan_for(study), count)])
         against_plan = f"{min(planned):.2f} to {max(planned):.2f}"
-        row(
-            mechanism,
-            f"{count:,}",
-            epsilon,
-            f"{np.mean(coverage):.1%}",
-            f"{min(coverage):.1%}",
-            max(widths),
-            against_plan,
-        )
+        row(mechanism, f"{count:,}", f"{np.mean(coverage):.1%}", f"{min(coverage):.1%}", against_plan)
 
 
 def over_unbiased(study, link, trials):
@@ -243,15 +239,15 @@ if __name__ == "__main__":
     parser.add_argument("--peers", default=".venv-peers/bin/python", help="the Python that has the peers")
     parser.add_argument("--data", type=Path, default=HERE.parent.parent / "shared")
     parser.add_argument(
-        "--trials", type=int, default=48, help="with the peer; the other parts take 20 times as many"
+        "--trials", type=int, default=24, help="with the peer; the other parts take 40 times as many"
     )
     parser.add_argument("--only", choices=["suite", "others", "links", "intervals"])
     arguments = parser.parse_args()
     parts = {
         "suite": lambda: compare(suite(arguments.data), arguments.peers, arguments.trials),
         "others": lambda: compare(others(), arguments.peers, arguments.trials),
-        "links": lambda: worst_links(20 * arguments.trials),
-        "intervals": lambda: intervals(arguments.data, 20 * arguments.trials),
+        "links": lambda: worst_links(40 * arguments.trials),
+        "intervals": lambda: intervals(arguments.data, 40 * arguments.trials),
     }
     for part in [arguments.only] if arguments.only else parts:
         parts[part]()

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy import heading, real, row
-from veilband import Result, Study
+from veilband import Result, Study, VeilbandError
 from veilband.privacy.entropy import Noise
 from veilband.privacy.randomize import randomize_codes
 from veilband.stats.outcomes import mean_outcome, share_outcome
@@ -180,7 +180,7 @@ def thin_level(folder, trials):
         "least coverage",
     )
     for (name, base, codes), (count, epsilon, part) in product(
-        real(folder), [(1000, 2, 0.05), (1000, 4, 0.1), (1000, 2, 0.5), (20_000, 2, 0.05)]
+        real(folder), [(1000, 2, 0.05), (1000, 2, 0.5), (20_000, 2, 0.05)]
     ):
         study, cells = base.changed(epsilon=epsilon), []
         truth = np.concatenate([np.bincount(each) / len(each) for each in codes])
@@ -203,26 +203,33 @@ def thin_level(folder, trials):
 
 
 def gaps(folder, trials):
-    """In a cross-tab of 1,000 people at ε = 4: the gap in health between those under 30 and from 65."""
-    heading("weights", "true gap, points", "mean estimate")
+    """In a cross-tab of 1,000 people at ε = 4: the gap between those from 65 and those under 30."""
+    heading("share", "weights", "true gap, points", "in rows", "as a figure")
     table = pd.read_csv(folder / "data" / "brfss_2000.csv")
-    base = Study.load(folder / "studies" / "brfss.toml").changed(crosstabs=[["general_health", "age"]])
-    good = table.genhlth.isin(["excellent", "very good"])
-    truth, population = good[table.age < 30].mean() - good[table.age >= 65].mean(), coded(base, table)
-    for name, lowest in ("all at 1", 3), ("evenly over four levels", 0):
-        found = []
+    outcomes = {"general_health": ["excellent", "very good"], "insured": ["1"]}
+    for (name, categories), (mix, lowest) in product(outcomes.items(), {"all 1": 3, "even": 0}.items()):
+        study = Study.load(folder / "studies" / "brfss.toml").changed(crosstabs=[[name, "age"]])
+        counted = table[study.attributes[study.position(name)].column].astype(str).isin(categories)
+        population, found = coded(study, table), []
         for _ in range(trials):
             levels = rng.integers(lowest, 4, 1000).astype(np.uint8)
-            result = result_of(base, population, rng.integers(len(table), size=1000), levels)
-            rows = pd.DataFrame(result.within_rows())
-            rows = rows[rows.category.isin(["excellent", "very good"])]
-            shares = rows.groupby(rows.given.map(lambda given: given["age"])).estimate.sum()
-            found.append(shares["<30"] - shares[">=65"])
-        row(
-            name,
-            f"{100 * truth:.1f}",
-            f"{100 * np.mean(found):.1f} ± {200 * np.std(found) / trials**0.5:.1f}",
-        )
+            result = result_of(study, population, rng.integers(len(table), size=1000), levels)
+            rows = [each for each in result.within_rows() if each["category"] in categories]
+            in_rows = sum(
+                each["estimate"] * {">=65": 1, "<30": -1}.get(each["given"]["age"], 0) for each in rows
+            )
+            try:
+                old, young = (
+                    result.share(name, categories=categories, among={"age": age}) for age in (">=65", "<30")
+                )
+            except VeilbandError:
+                found.append((in_rows, np.nan))
+            else:
+                found.append((in_rows, (old - young).estimate))
+        truth = counted[table.age >= 65].mean() - counted[table.age < 30].mean()
+        in_rows, as_figure = 100 * np.transpose(found)
+        # A ratio of two noisy sums has heavy tails, so a figure is summed up by its median.
+        row(name, mix, f"{100 * truth:.1f}", f"{in_rows.mean():.1f}", f"{np.nanmedian(as_figure):.1f}")
 
 
 def power(folder, trials):
