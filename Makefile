@@ -38,6 +38,7 @@ bench: .venv/dev .venv-peers/ready
 	$(BIN)/python -m benchmarks.page
 
 accuracy: .venv/dev .venv-peers/ready
+	$(BIN)/python -m benchmarks.figures
 	$(BIN)/python -m benchmarks.accuracy --peers $(PEERS)
 
 .venv/all .venv/dev: pyproject.toml constraints.txt
