@@ -33,14 +33,15 @@ def _chromium_processes(kind=""):
 
 
 def cpu_seconds(task):
-    """What all of Chromium's processes spend on a task."""
+    """What a task costs the tab's process, in all its threads, and all of Chromium's processes."""
 
     def spent():
         return {process.pid: sum(process.cpu_times()[:2]) for process in _chromium_processes()}
 
     before = spent()
     task()
-    return sum(seconds - before.get(pid, 0) for pid, seconds in spent().items())
+    each = {pid: seconds - before.get(pid, 0) for pid, seconds in spent().items()}
+    return max(each.values()), sum(each.values())
 
 
 def peak_mb():
@@ -66,15 +67,17 @@ def two_visits(browser, link):
         network.on("Network.loadingFinished", lambda event: sizes.append(event["encodedDataLength"]))
         for _ in range(2):
             sizes.clear()
-            yield cpu_seconds(lambda: tab.open(link)), sum(sizes)
+            yield *cpu_seconds(lambda: tab.open(link)), sum(sizes)
 
 
 def print_starts(browser, link):
     runs = [list(two_visits(browser, link)) for _ in range(_STARTS)]
     for name, visits in zip(("first", "second"), zip(*runs, strict=True), strict=True):
-        seconds, size = map(statistics.median, zip(*visits, strict=True))
+        in_tab, in_all, size = map(statistics.median, zip(*visits, strict=True))
         print(
-            f"{name} visit: {seconds:.2f} CPU s and {size / 1e3:,.0f} KB, the median of {_STARTS}", flush=True
+            f"{name} visit: {size / 1e3:,.0f} KB, {in_tab:.2f} CPU s in the tab, "
+            f"{in_all:.2f} in all of Chromium (medians of {_STARTS})",
+            flush=True,
         )
 
 
@@ -97,7 +100,7 @@ def print_export(browser, link, path):
             tab.press(label)
         tab.choose("Use a health file")
         tab.press("Continue")
-        seconds = cpu_seconds(lambda: tab.pick(path))
+        _, seconds = cpu_seconds(lambda: tab.pick(path))
         tab.choose("Good")
         tab.press("Continue")
         if f"Your number: {json.loads(native.output)['days'][-1]['steps']}\n" not in tab.text():
@@ -105,7 +108,7 @@ def print_export(browser, link, path):
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
         print(
-            f"Apple export of {size / 1e6:,.0f} MB, zipped: {seconds:.1f} CPU s, "
+            f"Apple export of {size / 1e6:,.0f} MB, zipped: {seconds:.1f} CPU s in all of Chromium, "
             f"{seconds / native.cpu_seconds:.2f}× `veilband read` ({native.cpu_seconds:.1f} s), "
             f"peak memory of the tab {peak_mb():.0f} MB"
         )

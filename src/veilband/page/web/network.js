@@ -14,17 +14,19 @@ export function restrict(page, content) {
 /**
  * @param {string} url
  * @param {RequestInit} options
- * @param {(size: number) => void} onSize told how many bytes have come, and may throw to stop
+ * @param {number} mostBytes a longer reply is an error
+ * @param {(size: number) => void} [onChunk]
  */
-export async function receive(url, options, onSize) {
+export async function receive(url, options, mostBytes, onChunk) {
   const response = await fetch(url, { ...options, ...BARE });
-  const chunks = [];
   const reader = response.body?.getReader();
-  for (let size = 0, next; (next = await reader?.read()) && !next.done;) {
-    chunks.push(next.value);
-    onSize((size += next.value.length));
+  const room = new Uint8Array(mostBytes);
+  let size = 0;
+  for (let next; (next = await reader?.read()) && !next.done; size += next.value.length) {
+    room.set(next.value, size);
+    onChunk?.(next.value.length);
   }
-  return { response, body: new Blob(chunks) };
+  return { response, body: room.subarray(0, size) };
 }
 
 /** Sends one of the device's requests. Without a reply, it says why. @param {Post} request */
@@ -35,15 +37,9 @@ export async function post({ url, body, credential, most_bytes }) {
   };
   const signal = AbortSignal.timeout(DEADLINE_MS);
   try {
-    const got = await receive(url, { method: "POST", body, headers, signal }, (size) => {
-      if (size > most_bytes) throw new RangeError("The reply is too long.");
-    });
-
-    return {
-      status: got.response.status,
-      body: await got.body.text(),
-      retry_after: got.response.headers.get("Retry-After") ?? "",
-    };
+    const got = await receive(url, { method: "POST", body, headers, signal }, most_bytes);
+    const retry_after = got.response.headers.get("Retry-After") ?? "";
+    return { status: got.response.status, body: new TextDecoder().decode(got.body), retry_after };
   } catch {
     return signal.aborted ? "late" : "failed";
   }

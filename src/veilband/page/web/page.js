@@ -6,6 +6,9 @@ import { startWorker } from "./python.js";
 import { fields, offerCalendar, setBusy, setProgress, show } from "./screen.js";
 import * as storage from "./storage.js";
 
+// How much of the first bar is the download. The rest is starting Python.
+const DOWNLOAD_SHARE = 0.8;
+
 /** @type {import("./python.js").Ask} */
 let ask;
 /** @type {PageScreen | null} What is shown. Null while Python works. */
@@ -15,9 +18,11 @@ async function start() {
   if (!isSecureContext) throw new Failure("insecure");
   if (typeof WebAssembly !== "object") throw new Failure("browser");
   await storage.alone(storage.load);
-  const parts = await loadParts(setProgress).catch(failAs("download"));
-  setBusy("Getting ready…");
+  const parts = await loadParts((fraction) => setProgress(DOWNLOAD_SHARE * fraction)).catch(
+    failAs("download"),
+  );
   ask = await startWorker(parts, setProgress).catch(failAs("browser"));
+  setProgress(1);
   await act({ action: "open" });
 }
 

@@ -5,7 +5,7 @@ import { restrict } from "./network.js";
 
 /**
  * @param {Record<string, Uint8Array<ArrayBuffer>>} parts
- * @param {(fraction: number | null) => void} onProgress
+ * @param {(fraction: number) => void} onProgress
  * @returns {Promise<Ask>}
  */
 export async function startWorker(parts, onProgress) {

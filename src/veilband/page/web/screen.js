@@ -1,6 +1,9 @@
 // Shows one screen, and what the page is busy with.
 import { drawBlocks, element } from "./blocks.js";
 
+// Each redraw of the bar takes time from the work that it shows.
+const PROGRESS_STEP = 0.02;
+
 const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const [place, working, doing] = ["screen", "working", "doing"].map(byId);
 const progress = /** @type {HTMLProgressElement} */ (byId("progress"));
@@ -53,7 +56,8 @@ export function setBusy(text) {
 /** @param {number | null} fraction null if it is not known */
 export function setProgress(fraction) {
   if (fraction === null) progress.removeAttribute("value");
-  else progress.value = fraction;
+  else if (progress.position < 0 || Math.abs(fraction - progress.value) >= PROGRESS_STEP)
+    progress.value = fraction;
 }
 
 /** @param {string} name @param {string} calendar */

@@ -33,7 +33,7 @@ async function start(parts) {
   // Python has its own copies now.
   parts = {};
   /** @type {(done: number, total?: number) => void} */
-  const progress = (done, total) => postMessage({ progress: total ? done / total : null });
+  const progress = (done, total) => void (total && postMessage({ progress: done / total }));
   const bridge = python.pyimport("veilband.page.inside.bridge").Bridge(PICKED, progress);
   const { FS } = /** @type {any} */ (python);
   /** @param {File[]} files They are mounted, not copied, so one of any size is read in pieces. */
