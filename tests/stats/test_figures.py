@@ -1,5 +1,6 @@
 """Shares, means and their arithmetic. Each statistical check has a false-alarm rate of 1e-7, and a twin."""
 
+from contextlib import suppress
 from math import inf
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.stats import binom, norm
 import veilband as vb
 from tests.stats.trials import FALSE_ALARM, figures_of, least_coverage, reports_of
 from veilband import Study, VeilbandError
+from veilband.stats.estimator import estimate_tally
 from veilband.stats.outcomes import mean_outcome, share_outcome
 from veilband.stats.planner import plan_for
 from veilband.stats.power import Comparison, participants_to_detect, power
@@ -166,6 +168,20 @@ def test_a_ratio_whose_bottom_may_be_zero_is_unbounded():
     ratio = a / (a - b)
     assert (ratio.low, ratio.high, ratio.standard_error) == (-inf, inf, inf)
     assert ((ratio + a).low, (b / ratio).high) == (-inf, inf)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_share_of_nobody_and_a_ratio_to_nothing_give_no_confident_number(seed):
+    rng, arms = np.random.default_rng(seed), np.arange(2000) % 2
+    nobody = tally_of(rng, STUDY, np.zeros(2000), arms, arms < 0, missing=1)
+    assert estimate_tally(nobody, confidence=1 - FALSE_ALARM).means == ()
+    with suppress(VeilbandError):
+        share = figures_of(nobody, confidence=1 - FALSE_ALARM).share("steps", at_least=5000)
+        assert (share.low, share.high) == (0, 1)
+    result = figures_of(tally_of(rng, STUDY, arms * 0.9, arms, arms < 0), confidence=1 - FALSE_ALARM)
+    top, bottom = (result.share("steps", at_least=5000, among=arm) for arm in (COACHING, CONTROL))
+    assert 0 <= (top / bottom).low < (top / bottom).high == inf
+    assert np.isnan((top / bottom).estimate) == (bottom.estimate <= 0)
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,8 @@ def _mean(sample: Sample, position: int) -> Mean | None:
         figure, answers = measure(sample, mean_outcome(study, position))
     except DataError:
         return None
+    if (figure.low, figure.high) == study.attributes[position].mean_range:
+        return None
     return Mean(
         attribute=study.attributes[position].name,
         estimate=figure.estimate,

@@ -169,7 +169,8 @@ class Figure:
             if not bottom._constant:
                 raise DataError("A figure cannot be divided by 0.")
             return self * (1 / bottom._constant)
-        part = _ratio(self, bottom) if bottom.estimate >= 0 else _ratio(-self, -bottom)
+        negative = bottom.estimate < 0 and bottom._limits[0] < 0
+        part = _ratio(-self, -bottom) if negative else _ratio(self, bottom)
         return replace(self._with({part: 1.0}, 0.0), _null_contrast=self - bottom)
 
     def __rtruediv__(self, other: float) -> Figure:
@@ -241,8 +242,9 @@ class Figure:
 
 
 def _ratio(top: Figure, bottom: Figure) -> Part:
-    """The ratios `r` for which the interval of `top - r * bottom` holds 0, given `bottom.estimate >= 0`."""
-    estimate = top.estimate / bottom.estimate if bottom.estimate else nan
+    """The ratios `r` for which the interval of `top - r * bottom` holds 0, if the bottom is not negative."""
+    # Only noise takes a share to 0 or below, and dividing by that means nothing.
+    estimate = top.estimate / bottom.estimate if bottom.estimate > 0 else nan
     signed = top._limits[0] >= 0 and bottom._limits[0] >= 0
     limits = (0.0 if signed else -inf, inf)
     if not (isfinite(estimate) and bottom._ends.floor > 0):

@@ -122,6 +122,9 @@ def measure(sample: Sample, outcome: Outcome, strata: Iterable[int] | None = Non
     floor, ceiling, down, up = _ends(levels, bounding, sample.reach)
 
     start, width, near = outcome.range[0], outcome.range[1] - outcome.range[0], min(max(estimate, 0.0), 1.0)
+    if not down + up:
+        # The members cannot be told from nobody, so the ratio is noise over noise.
+        estimate = near
     scores = zip(levels.scores.items(), bounding @ levels.each_answer, strict=True)
     source = Measurement(
         sample=sample,
