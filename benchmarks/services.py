@@ -159,7 +159,8 @@ class Wearers:
         await post(self.services.authority_url + messages.ENROLMENTS, request, credential)
 
     async def seal(self, post, wearer):
-        content = await post(self.services.authority_url + messages.TICKETS, self.request, wearer[0])
+        request = msgspec.structs.replace(self.request, draw=messages.new_draw_tag(), level=wearer[2])
+        content = await post(self.services.authority_url + messages.TICKETS, request, wearer[0])
         self.envelopes.append(wire.sealed(msgspec.json.decode(content, type=messages.Ticket), wearer[3]))
 
     async def upload(self, post, envelopes):
