@@ -105,7 +105,8 @@ class Fleet:
                     await asyncio.sleep(0.01)
                 self.begun += 1
                 report, urls = next(self.reports), (self.services.authority_url, self.services.collector_url)
-                await self.insist(session, exchanges.upload, urls[0], credential, urls[1], number, report)
+                draw = exchanges.Draw(number, report, messages.new_draw_tag(), None)
+                await self.insist(session, exchanges.upload, urls[0], credential, urls[1], draw)
                 self.acknowledged[enrolment.participant, number] = report
 
     async def insist(self, session, exchange, *arguments):
