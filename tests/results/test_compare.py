@@ -1,6 +1,7 @@
 """Comparisons on real estimates, with seeded noise."""
 
 import json
+import pickle
 
 import pytest
 
@@ -58,6 +59,12 @@ def test_the_sentence_gives_the_librarys_numbers_and_names_a_group_without_repor
     assert all(words in as_text(view) for words in (view.conclusion, "Ratio to control", "20,000"))
 
 
+def test_a_result_still_pickles_once_it_has_given_figures(result):
+    mean = result.mean("steps")
+    copy = pickle.loads(pickle.dumps(result))
+    assert (copy.rows(), copy.mean("steps").estimate) == (result.rows(), mean.estimate)
+
+
 def test_equal_groups_are_not_called_different():
     tally = sum(arm_tally(TRIAL, arm, 0.3) for arm in ("control", "coaching", "app"))
     conclusion = Comparison(vb.estimate(TRIAL, tally), ACTIVE, "arm").view.conclusion
@@ -67,7 +74,8 @@ def test_equal_groups_are_not_called_different():
 def test_a_ratio_to_a_share_that_may_be_nothing_is_unbounded():
     tally = arm_tally(TRIAL, "control", 0, 200) + arm_tally(TRIAL, "coaching", 0.6, 200)
     comparison = Comparison(vb.estimate(TRIAL, tally), ACTIVE, "arm")
-    assert json.loads(json.dumps(comparison.to_document(), allow_nan=False))["ratios"][0]["high"] is None
+    (ratio,) = json.loads(json.dumps(comparison.to_document(), allow_nan=False))["ratios"]
+    assert (ratio["estimate"], ratio["high"]) == (None, None)
     assert any(words in as_text(comparison.view) for words in ("∞", "unbounded"))
     json.dumps([card.chart() for card in comparison.view.cards], allow_nan=False)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from math import isfinite
+from math import isfinite, nan
 
 from veilband.errors import DataError
 from veilband.results import charts, findings
@@ -165,6 +165,8 @@ class Comparison:
         numbers = {
             key: getattr(figure, key) for key in ("estimate", "low", "high", "standard_error", "p_value")
         }
+        if not isfinite(figure.high):  # a ratio whose reference may be 0: its size is noise
+            numbers["estimate"] = nan
         row = {"figure": kind, "attribute": self._attribute, "outcome": self._words, "between": self._between}
         return (
             row

@@ -31,6 +31,10 @@ class Figures:
         # The same question gives the same figure, so that it cancels exactly.
         self._figure = cache(self._measure)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A result that is pickled or copied starts with empty caches."""
+        return Figures, (self._answer, self._study)
+
     def share(
         self,
         attribute: str,
