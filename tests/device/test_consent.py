@@ -106,3 +106,12 @@ def test_the_command_prints_what_a_device_shows(world):
     main = [text.split("Details")[0].splitlines() for text in (printed, *shown)]
     assert [line for line in main[0] if "page.example" not in line] == main[1]
     assert "page.example" in printed and "ε = 2 in total" in printed
+
+
+@pytest.mark.parametrize(("per_device", "which"), [(2, "each about a random week"), (3, "one a week")])
+def test_dates_and_bands_are_in_words(per_device, which):
+    rounds = {"every": "week", "start": "2027-03-01", "end": "2027-03-21", "per_device": per_device}
+    consent = fullest(rounds=rounds, attributes=[{"name": "steps", "edges": [4000, 8000]}])
+    points = [point for section in consent.sections for point in section.points]
+    assert f"At most {per_device} reports, {which} from 1 March 2027 to 21 March 2027." in points
+    assert "steps: under 4000, 4000 to under 8000, 8000 or more" in points

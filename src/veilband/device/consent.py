@@ -141,12 +141,10 @@ def _sends(allowance: Allowance) -> Iterator[str]:
     elif rounds.waves:
         waves = ", ".join(map(rounds.label, range(rounds.count)))
         yield f"At most {count}, counted from when you join: {waves}."
-    elif rounds.per_device >= rounds.count:
-        yield f"At most {count}, one a {rounds.every} from {date_wording(rounds.start)} to "
-        f"{date_wording(rounds.end)}."
     else:
-        yield f"At most {count}, each about a random {rounds.every} from {date_wording(rounds.start)} to "
-        f"{date_wording(rounds.end)}."
+        which = "one a" if rounds.per_device >= rounds.count else "each about a random"
+        days = f"from {date_wording(rounds.start)} to {date_wording(rounds.end)}"
+        yield f"At most {count}, {which} {rounds.every} {days}."
     yield (
         "This device first adds random noise, so any answer in a report may be false. "
         "Your true values stay here. Having no value is hidden too."
