@@ -1,6 +1,7 @@
 """Answering a query from the tallies. No report is read, so the time does not grow with their number."""
 
 from dataclasses import replace
+from statistics import fmean
 
 import msgspec
 import sqlalchemy as sa
@@ -88,20 +89,22 @@ def _periods(
     everything = selection.periods == (range(study.round_count),)
     span = range(selection.periods[0].start, selection.periods[-1].stop)
     _check_reading(connection, stored, tallies.Scope(None if everything else span, strata))
+    # Of all strata, so that a group's figures are the same whether or not the query named it.
     tallied = tallies.tallied_rounds(connection, stored, None)
     waiting = count_waiting(connection, stored, selection.strata if selection.among else None)
     periods = []
     for rounds in selection.periods:
         pooled = [number for number in rounds if number in tallied]
         scope = tallies.Scope(None if everything else rounds, strata)
+        tally = tallies.read(connection, stored, scope, by_stratum) if pooled else Tally(stored.plan)
         periods.append(
             period_of(
-                tallies.read(connection, stored, scope, by_stratum) if pooled else Tally(stored.plan),
+                tally,
                 asked,
                 label=calendar.label(rounds[0]) if calendar and asked.by_period else "all",
                 first_day=calendar.first_day(rounds[0]).isoformat() if calendar else None,
                 last_day=calendar.last_day(rounds[-1]).isoformat() if calendar else None,
-                rounds=pooled,
+                rounds=pooled if tally.strata else (),
                 waiting=sum(waiting.get(number, 0) for number in rounds),
             )
         )
@@ -109,11 +112,8 @@ def _periods(
 
 
 def _check_reading(connection: sa.Connection, stored: StoredStudy, scope: tallies.Scope) -> None:
-    pages = stored.pages.sizes
-    if (
-        tallies.count_rows(connection, stored, scope) * (sum(pages.values()) / len(pages) + _ROW_COST)
-        > MOST_READ
-    ):
+    row_cost = _ROW_COST + fmean(stored.pages.sizes.values())
+    if tallies.count_rows(connection, stored, scope) * row_cost > MOST_READ:
         advice = "Ask for a shorter range of dates, or for all rounds as one period."
         raise Refused(BAD_QUERY.saying(f"The answer would add up too many tallies. {advice}"))
 
