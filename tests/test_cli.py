@@ -1,5 +1,6 @@
 """What every command shares."""
 
+import os
 import subprocess
 import sys
 
@@ -50,7 +51,13 @@ def test_csv_is_utf8_whatever_the_locale(tmp_path):
     )
     table.write_text("city\n東京\nKöln\n", "utf-8")
     done = run(
-        "preview", study, table, "--format", "csv", env={"PYTHONIOENCODING": "cp1252"}, encoding="utf-8"
+        "preview",
+        study,
+        table,
+        "--format",
+        "csv",
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        encoding="utf-8",
     )
     assert "東京" in done.stdout and "Köln" in done.stdout
 

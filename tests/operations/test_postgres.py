@@ -1,5 +1,6 @@
 """PostgreSQL as operators set it up, on a server of these tests' own."""
 
+import os
 import secrets
 import shutil
 from contextlib import contextmanager
@@ -83,7 +84,7 @@ def test_tls_works_when_the_home_folder_cannot_be_read(tmp_path, cluster, name):
     (home := tmp_path / "home").symlink_to(home)
     for more in ("", f"&sslmode=verify-full&sslrootcert={tmp_path / 'ca.pem'}"):
         variables = {"HOME": str(home), "VEILBAND_AUTHORITY_DATABASE_URL": elsewhere(cluster, name) + more}
-        run("authority", "invite", tmp_path, "--role", "device", env=variables)
+        run("authority", "invite", tmp_path, "--role", "device", env=os.environ | variables)
 
 
 def test_a_database_without_an_encoding(tmp_path, cluster):
