@@ -1,1 +1,4 @@
-"""The command line. Wiring only: commands import what they need when they run, so help stays quick."""
+"""The command line. Wiring only.
+
+So that help stays quick, a command imports what it needs when it runs. Names in `vb` load on first use.
+"""

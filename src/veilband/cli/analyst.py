@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import veilband as vb
 from veilband.cli.output import PATH, example, format_option, home_option, note, study_option
 from veilband.cli.plan import confidence_option, independent_option
 from veilband.cli.results import html_option, run_dashboard, show_comparison, show_result
@@ -50,11 +51,9 @@ def analyst() -> None:
 @click.option("--ca-file", type=PATH, help="The PEM file of the study's private CA, if it has one.")
 def join(invitation: str, home: Path | None, ca_file: Path | None) -> None:
     """Use an analyst's invitation. Give - to read it from standard input."""
-    from veilband.analyst.analyst import Analyst
-
     if invitation == "-":
         invitation = sys.stdin.buffer.read().decode(errors="replace")
-    joined = Analyst.join(invitation, home, ca_file)
+    joined = vb.Analyst.join(invitation, home, ca_file)
     note(f"Joined {quoted(joined.study.name)} as an analyst. Next: `veilband analyst query` or `dashboard`.")
 
 
@@ -96,9 +95,7 @@ def query(
     study: str | None,
 ) -> None:
     """Estimate each category's share, with its interval. With nothing named, ask for every attribute."""
-    from veilband.analyst.analyst import Analyst
-
-    asker = Analyst(home, study)
+    asker = vb.Analyst(home, study)
     result = asker.query(
         attributes or None,
         crosstabs or None,
@@ -162,10 +159,9 @@ def compare(
     if sum((at_least is not None, below is not None, bool(categories), mean)) > 1:
         raise click.UsageError("Give only one of --at-least, --below, --category and --mean.")
     from veilband.analyst import comparing
-    from veilband.analyst.analyst import Analyst
     from veilband.results.measures import Measure
 
-    asker, measure = Analyst(home, study), Measure(attribute, at_least, below, categories or None)
+    asker, measure = vb.Analyst(home, study), Measure(attribute, at_least, below, categories or None)
     outcome = asker.study.attributes[asker.study.position(attribute)]
     if measure.kind == "mean" and not (mean or outcome.mean_range):
         ways = f"--at-least or --below with one of {listed(outcome.edges)}, or " * bool(outcome.edges)
@@ -181,6 +177,4 @@ def compare(
 @study_option
 def dashboard(port: int, home: Path | None, study: str | None) -> None:
     """Explore the results in a browser on this machine."""
-    from veilband.analyst.analyst import Analyst
-
-    run_dashboard(Analyst(home, study), port)
+    run_dashboard(vb.Analyst(home, study), port)

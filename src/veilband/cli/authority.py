@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import veilband as vb
 from veilband.cli.invitations import (
     column_option,
     folder_argument,
@@ -62,11 +63,10 @@ def add_study(
     from veilband.cli.plan import note_sizing
     from veilband.device.spending import check_within_cap
     from veilband.stats.planner import plan_for
-    from veilband.study import Study
 
     if not (file := study_file or named_file) or (study_file and named_file):
         raise click.UsageError("Give one study file.")
-    check_within_cap(study := Study.load(file))
+    check_within_cap(study := vb.Study.load(file))
     plan = plan_for(study)
     with opened_roster(folder) as roster:
         roster.registry.add_study(plan, collector_url)
@@ -83,9 +83,7 @@ def amend(folder: Path, study_file: Path) -> None:
     STUDY is the study's file, edited. Invitations stay good, devices show what changed, and nobody spends
     more. A change to a budget or to the meaning of a report is refused.
     """
-    from veilband.study import Study
-
-    study = Study.load(study_file)
+    study = vb.Study.load(study_file)
     with opened_roster(folder) as roster:
         # With one study, a changed name is refused like any other key.
         entry = roster.registry.named(study.name if len(roster.registry.studies()) > 1 else None)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+import veilband as vb
 from veilband.cli.output import PATH, example, format_option, home_option, note, progress, show, study_option
 from veilband.cli.read import date_order_option, person_option, timezone_option
 from veilband.errors import VeilbandError
@@ -19,7 +20,6 @@ from veilband.text import printable, quoted
 if TYPE_CHECKING:
     from veilband.device.choices import Choice
     from veilband.device.consent import Consent
-    from veilband.device.device import Device
     from veilband.device.outcome import RoundOutcome
     from veilband.device.preview import Preview
     from veilband.device.status import Status
@@ -56,7 +56,6 @@ def join(
 ) -> None:
     """Read a study's terms, choose a privacy setting, and join if you agree. INVITATION may be a link."""
     from veilband.device.choices import setting_name
-    from veilband.device.device import Device
 
     def choose(consent: Consent) -> Fraction:
         click.echo(consent.text + "\n")
@@ -70,7 +69,7 @@ def join(
         name = setting_name(terms.study, terms.level)
         return yes or click.confirm(f"Do you agree to take part, with the setting {quoted(name)}?", err=True)
 
-    joined = Device.join(
+    joined = vb.Device.join(
         invitation, choose if setting is None else setting, home, consent=agree, cap=cap, ca_file=ca_file
     )
     click.echo(f"Joined {quoted(joined.study.name)}. `veilband device status` shows when to report.")
@@ -113,7 +112,6 @@ def report(
     With an EXPORT, this reports every due round that ended before the export was made. With only --set, it
     reports today's round. An attribute with no value is reported as "missing".
     """
-    from veilband.device.device import Device
     from veilband.device.from_export import UndatedExport
 
     values = _values(settings)
@@ -121,7 +119,7 @@ def report(
         raise click.UsageError("There is nothing to report. Give an export, or values with --set.")
     if export is None and (made_on or timezone or person or date_order):
         raise click.UsageError("--made-on, --timezone, --person and --date-order need an export. Give one.")
-    wearer = Device(home, study=study)
+    wearer = vb.Device(home, study=study)
     try:
         if export is None:
             preview = wearer.preview(values, date)
@@ -160,9 +158,7 @@ def report(
 @format_option
 def sync(study: str | None, home: Path | None, output_format: str) -> None:
     """Send what an outage left queued, and hear of any change to your studies."""
-    from veilband.device.device import Device
-
-    with _noting_news(wearer := Device(home)):
+    with _noting_news(wearer := vb.Device(home)):
         if not (outcomes := wearer.sync(study=study)):
             note("Nothing is queued.")
         _show_outcomes(outcomes, output_format)
@@ -192,9 +188,7 @@ def status(home: Path | None, output_format: str) -> None:
 @_home_option
 def cap(epsilon: str, home: Path | None) -> None:
     """Set the most ε that all this home's studies together may take."""
-    from veilband.device.device import Device
-
-    Device(home).set_cap(epsilon)
+    vb.Device(home).set_cap(epsilon)
     click.echo(f"The cap is now {epsilon.strip()}.")
 
 
@@ -203,9 +197,7 @@ def cap(epsilon: str, home: Path | None) -> None:
 @_home_option
 def calendar(study: str | None, home: Path | None) -> None:
     """Print the days to report on as a calendar (.ics) file, with a reminder on each. This sends nothing."""
-    from veilband.device.device import Device
-
-    if "VEVENT" not in (text := Device(home, study=study).calendar()):
+    if "VEVENT" not in (text := vb.Device(home, study=study).calendar()):
         raise VeilbandError("No report is left to make, so there is nothing to put in a calendar.")
     click.echo(text.encode(), nl=False)
 
@@ -217,9 +209,8 @@ def calendar(study: str | None, home: Path | None) -> None:
 def tighten(setting: str | None, study: str | None, home: Path | None) -> None:
     """Move to a more private setting, for every report from now on. There is no moving back."""
     from veilband.device.consent import SETTING, menu_lines
-    from veilband.device.device import Device
 
-    wearer = Device(home, study=study)
+    wearer = vb.Device(home, study=study)
     if setting is None:
         if not (choices := wearer.stricter_choices()):
             raise VeilbandError("You have the most private setting already.")
@@ -236,9 +227,7 @@ def tighten(setting: str | None, study: str | None, home: Path | None) -> None:
 @_home_option
 def leave(yes: bool, tell: bool, study: str | None, home: Path | None) -> None:
     """Stop taking part, and delete any queued reports. What was spent stays spent."""
-    from veilband.device.device import Device
-
-    leaving = Device(home, study=study)
+    leaving = vb.Device(home, study=study)
     name = quoted(leaving.study.name)
     if not yes and _at_terminal():
         click.confirm(f"Leave {name}? Joining again takes a new invitation.", abort=True, err=True)
@@ -268,7 +257,7 @@ def _chosen(choices: Sequence[Choice]) -> Choice:
 
 
 @contextmanager
-def _noting_news(wearer: Device) -> Iterator[None]:
+def _noting_news(wearer: vb.Device) -> Iterator[None]:
     """Say what the block has heard about the home's studies."""
 
     def news() -> list[str]:

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+import veilband as vb
 from veilband.cli.output import note, show
 from veilband.errors import needs_extra
 
 if TYPE_CHECKING:
-    from veilband.analyst.analyst import Analyst
     from veilband.results.compare import Comparison
-    from veilband.results.result import Result
 
 
 def _check_report_file(context: click.Context, option: click.Parameter, file: Path | None) -> Path | None:
@@ -35,7 +34,7 @@ html_option = click.option(
 )
 
 
-def show_result(result: Result, output_format: str, html_file: Path | None = None) -> None:
+def show_result(result: vb.Result, output_format: str, html_file: Path | None = None) -> None:
     """Print a result as a table with bars, as JSON or as CSV, and write its report if asked to."""
     if output_format == "table":
         click.echo(str(result))
@@ -60,13 +59,13 @@ def show_comparison(comparison: Comparison, output_format: str) -> None:
             note(remark)
 
 
-def save_report(result: Result, html_file: Path | None) -> None:
+def save_report(result: vb.Result, html_file: Path | None) -> None:
     if html_file is not None:
         result.save_html(html_file)
         note(f"Wrote the report to {html_file}.")
 
 
-def run_dashboard(analyst: Analyst, port: int = 0, caption: str = "") -> None:
+def run_dashboard(analyst: vb.Analyst, port: int = 0, caption: str = "") -> None:
     """Print the dashboard's address, and serve it until interrupted."""
     with needs_extra("charts"):
         from veilband.analyst.dashboard.server import serve
