@@ -1,9 +1,8 @@
 """Asking the collector for what a comparison needs, and choosing a wave."""
 
-from collections.abc import Mapping
+from typing import Any
 
 from veilband.analyst.analyst import Analyst
-from veilband.analyst.arguments import Day
 from veilband.errors import DataError
 from veilband.results.compare import Comparison
 from veilband.results.measures import Measure, between_periods, split_named
@@ -18,15 +17,14 @@ def compare(
     between: str,
     *,
     reference: str | None = None,
-    among: Mapping[str, object] | None = None,
-    start: Day = None,
-    end: Day = None,
     by: str = "round",
     wave: str | None = None,
-    confidence: float = 0.95,
-    assume_independent: bool = False,
+    **asked: Any,
 ) -> Comparison:
-    """Groups are compared in one wave, or in the pooled rounds of a study without waves."""
+    """Groups are compared in one wave, or in the pooled rounds of a study without waves.
+
+    `asked` holds further arguments of `Analyst.query`.
+    """
     study, between = analyst.study, split_named(analyst.study, between)
     over_time, waves = between_periods(study, between), bool(study.rounds and study.rounds.waves)
     if over_time and study.round_count < 2:
@@ -35,7 +33,7 @@ def compare(
         raise DataError("A wave can be named only to compare groups, in a study that has waves.")
     measure.outcome(study)  # A wrong edge or category is named even before any report has come.
     by = by if over_time else "round" if waves else "all"
-    result = analyst.query([measure.attribute], None, start, end, by, confidence, assume_independent, among)
+    result = analyst.query([measure.attribute], by=by, **asked)
     return Comparison(
         one_wave(result, wave) if waves and not over_time else result, measure, between, reference
     )

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import veilband as vb
-from veilband.cli.output import PATH, example, format_option, home_option, note, study_option
+from veilband.cli.output import PATH, example, format_option, home_option, note, split_pair, study_option
 from veilband.cli.plan import confidence_option, independent_option
 from veilband.cli.results import html_option, run_dashboard, show_comparison, show_result
 from veilband.text import listed, quoted
@@ -21,12 +21,7 @@ def _parse_among(
     context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, list[str]]:
     among: dict[str, list[str]] = {}
-    for pair in pairs:
-        name, sign, category = pair.partition("=")
-        if not sign:
-            raise click.BadParameter(
-                f"{quoted(pair)} cannot be read. Give GROUP=CATEGORY, such as arm=control."
-            )
+    for name, category in (split_pair(pair, "GROUP=CATEGORY", "arm=control") for pair in pairs):
         among.setdefault(name.strip().casefold(), []).append(category)
     return among
 
@@ -83,29 +78,14 @@ def join(invitation: str, home: Path | None, ca_file: Path | None) -> None:
 def query(
     attributes: tuple[str, ...],
     crosstabs: tuple[str, ...],
-    among: dict[str, list[str]],
-    start: str | None,
-    end: str | None,
-    by: str,
-    confidence: float,
-    assume_independent: bool,
     output_format: str,
     html_file: Path | None,
     home: Path | None,
     study: str | None,
+    **choices: Any,
 ) -> None:
     """Estimate each category's share, with its interval. With nothing named, ask for every attribute."""
-    asker = vb.Analyst(home, study)
-    result = asker.query(
-        attributes or None,
-        crosstabs or None,
-        start,
-        end,
-        by,
-        confidence,
-        assume_independent,
-        among=among,
-    )
+    result = vb.Analyst(home, study).query(attributes or None, crosstabs or None, **choices)
     show_result(result, output_format, html_file)
 
 

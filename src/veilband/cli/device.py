@@ -7,12 +7,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import veilband as vb
-from veilband.cli.output import PATH, example, format_option, home_option, note, progress, show, study_option
+from veilband.cli.output import (
+    PATH,
+    example,
+    format_option,
+    home_option,
+    note,
+    progress,
+    show,
+    split_pair,
+    study_option,
+)
 from veilband.cli.read import date_order_option, person_option, timezone_option
 from veilband.errors import VeilbandError
 from veilband.text import printable, quoted
@@ -24,7 +34,6 @@ if TYPE_CHECKING:
     from veilband.device.preview import Preview
     from veilband.device.status import Status
     from veilband.device.terms import Terms
-    from veilband.sources.exports.times import DateOrder
 
 _home_option = home_option("device", "the wearer's ledger")
 _setting_option = click.option(
@@ -98,14 +107,11 @@ def report(
     export: Path | None,
     settings: Sequence[str],
     date: str | None,
-    made_on: str | None,
     yes: bool,
-    timezone: str | None,
-    person: str | None,
-    date_order: DateOrder | None,
     study: str | None,
     home: Path | None,
     output_format: str,
+    **reading: Any,
 ) -> None:
     """Add noise to your values and send them, if a round is due.
 
@@ -117,7 +123,7 @@ def report(
     values = _values(settings)
     if export is None and not values:
         raise click.UsageError("There is nothing to report. Give an export, or values with --set.")
-    if export is None and (made_on or timezone or person or date_order):
+    if export is None and any(reading.values()):
         raise click.UsageError("--made-on, --timezone, --person and --date-order need an export. Give one.")
     wearer = vb.Device(home, study=study)
     try:
@@ -125,16 +131,7 @@ def report(
             preview = wearer.preview(values, date)
         else:
             with progress(f"Reading {export.name}") as advance:
-                preview = wearer.preview_export(
-                    export,
-                    values,
-                    date,
-                    made_on=made_on,
-                    timezone=timezone,
-                    person=person,
-                    date_order=date_order,
-                    progress=advance,
-                )
+                preview = wearer.preview_export(export, values, date, progress=advance, **reading)
     except UndatedExport as undated:
         if not _at_terminal():
             raise
@@ -294,9 +291,7 @@ def _preview_text(preview: Preview) -> str:
 def _values(settings: Sequence[str]) -> dict[str, str]:
     values = {}
     for setting in settings:
-        name, equals, value = setting.partition("=")
-        if not equals:
-            raise click.UsageError(f"--set {quoted(setting)} has no '='. Write it like --set steps=8200.")
+        name, value = split_pair(setting, "NAME=VALUE", "--set steps=8200")
         if name in values:
             raise click.UsageError(f"--set gives {quoted(name)} twice. Give it once.")
         values[name] = value

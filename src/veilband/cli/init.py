@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -22,15 +23,7 @@ from veilband.cli.output import PATH, example, note
 @click.option("--key-lifetime", type=float, metavar="SECONDS", help="How long a ticket lasts. [default: 300]")
 @click.option("--authority-database", metavar="URL", help="postgresql://... [default: SQLite, in its folder]")
 @click.option("--collector-database", metavar="URL", help="postgresql://... [default: SQLite, in its folder]")
-def init(
-    folder: Path,
-    study_file: Path,
-    authority_url: str | None,
-    collector_url: str | None,
-    key_lifetime: float | None,
-    authority_database: str | None,
-    collector_database: str | None,
-) -> None:
+def init(folder: Path, study_file: Path, **options: Any) -> None:
     """Set up an authority and a collector for a study.
 
     Writes DIR/authority and DIR/collector. Each holds only its own secrets, so each can move to its own
@@ -39,21 +32,15 @@ def init(
     from veilband.cli.plan import note_sizing
     from veilband.deployment import Deployment
     from veilband.device.spending import check_within_cap
-    from veilband.service.settings import DEFAULT_KEY_LIFETIME, DEFAULT_PORTS
+    from veilband.service.settings import DEFAULT_PORTS
     from veilband.stats.planner import plan_for
     from veilband.study import Study
 
     check_within_cap(study := Study.load(study_file))
     plan = plan_for(study)
-    deployment = Deployment.create(
-        folder,
-        plan,
-        authority_url=authority_url or f"http://127.0.0.1:{DEFAULT_PORTS['authority']}",
-        collector_url=collector_url or f"http://127.0.0.1:{DEFAULT_PORTS['collector']}",
-        key_lifetime=DEFAULT_KEY_LIFETIME if key_lifetime is None else key_lifetime,
-        authority_database=authority_database,
-        collector_database=collector_database,
-    )
+    urls = {f"{party}_url": f"http://127.0.0.1:{port}" for party, port in DEFAULT_PORTS.items()}
+    given = {name: value for name, value in options.items() if value not in (None, "")}
+    deployment = Deployment.create(folder, plan, **urls | given)
     note(f"Registered the study {plan.study.name!r}, with ε = {plan.study.epsilon:g}.")
     note_sizing(plan)
     for own in (deployment.authority, deployment.collector):

@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from veilband.cli.output import PATH, example, format_option_where, note, progress, show, study_option
+from veilband.cli.output import (
+    PATH,
+    example,
+    format_option_where,
+    note,
+    progress,
+    show,
+    split_pair,
+    study_option,
+)
 from veilband.errors import VeilbandError, needs_extra
 from veilband.text import listed
 
@@ -166,7 +175,8 @@ def invite(
         from veilband.authority.roster import stratum_for
 
         entry = roster.registry.named(study)
-        common = {entry.study.group(name).name: category for name, category in map(_pair, pairs)}
+        given = (split_pair(pair, "GROUP=CATEGORY", "--group arm=control") for pair in pairs)
+        common = {entry.study.group(name).name: category for name, category in given}
         if len(common) < len(pairs):
             raise click.UsageError("Give each group once.")
         handout.check([role])
@@ -250,10 +260,3 @@ def _chosen(
     file = PeopleFile(participants, column)
     with file.naming_lines():
         return roster.find_all(roster.registry.named(study), file.labels), file.rows()
-
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, category = text.partition("=")
-    if not equals:
-        raise click.UsageError("Write a group like --group arm=control.")
-    return name, category

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import click
 
-from veilband.text import as_csv, printable
+from veilband.text import as_csv, printable, quoted
 
 Row = Mapping[str, object]
 
@@ -100,3 +100,11 @@ def home_option(party: str, holds: str) -> Callable[[_Command], _Command]:
         show_envvar=True,
         help=f"The folder that keeps {holds}. [default: in the user's data folder]",
     )
+
+
+def split_pair(text: str, form: str, sample: str) -> tuple[str, str]:
+    """The two sides of an option's value, which has a `form` such as NAME=VALUE."""
+    name, sign, value = text.partition("=")
+    if not sign:
+        raise click.UsageError(f"{quoted(text)} has no '='. Give {form}, such as {sample}.")
+    return name, value

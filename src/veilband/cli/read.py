@@ -2,14 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
 from veilband.cli.output import PATH, example, format_option_where, note, progress, show
-
-if TYPE_CHECKING:
-    from veilband.sources.exports.times import DateOrder
 
 timezone_option = click.option(
     "--timezone",
@@ -38,13 +35,7 @@ date_order_option = click.option(
 @person_option
 @date_order_option
 @format_option_where("table on a terminal, else json")
-def read(
-    export: Path,
-    timezone: str | None,
-    person: str | None,
-    date_order: "DateOrder | None",
-    output_format: str | None,
-) -> None:
+def read(export: Path, output_format: str | None, **reading: Any) -> None:
     """Show a wearer's export as days. Nothing leaves this machine.
 
     EXPORT is a zip, a .tgz, a folder or one file from Apple Health, Health Connect, Samsung Health, Fitbit,
@@ -57,7 +48,7 @@ def read(
     from veilband.sources.exports.read import load_export
 
     with progress(f"Reading {export.name}") as advance:
-        found = load_export(export, timezone=timezone, person=person, date_order=date_order, progress=advance)
+        found = load_export(export, progress=advance, **reading)
     rows = [asdict(day) for day in found.checked_days(export)]
     measures = {}
     for measure in MEASURES:

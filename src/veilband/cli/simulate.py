@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from veilband.cli.output import PATH, example, format_option, note, progress, show, show_table
+from veilband.cli.output import PATH, example, format_option, note, progress, show, show_table, split_pair
 from veilband.cli.plan import confidence_option, independent_option, mix_option, parse_mix
 from veilband.cli.results import html_option, save_report
-from veilband.errors import VeilbandError
-from veilband.text import listed, quoted
+from veilband.text import listed
 
 if TYPE_CHECKING:
     from veilband.lab.scores import Score
@@ -64,17 +63,13 @@ _OF_MEANS = ("true_mean", "estimated_mean")
 def simulate(
     study_file: Path,
     data: Path,
-    participants: int | None,
     budgets: tuple[float, ...],
     mechanisms: tuple[str, ...],
     mix: str | None,
     link: str | None,
-    trials: int,
-    seed: int,
-    confidence: float,
-    assume_independent: bool,
     output_format: str,
     html_file: Path | None,
+    **choices: Any,
 ) -> None:
     """Try a study on a table, and report the error and how often the intervals cover the truth.
 
@@ -93,38 +88,27 @@ def simulate(
         for mechanism in dict.fromkeys(mechanisms or [study.mechanism])
         for budget in dict.fromkeys(budgets or [study.epsilon])
     ]
-    setting = Setting(
-        trials=trials,
-        seed=seed,
-        participants=participants,
-        mix=parse_mix(study, mix),
-        hidden=None if link is None else _category(study, link),
-        confidence=confidence,
-        assume_independent=assume_independent,
-    )
+    hidden = None if link is None else _category(study, link)
+    setting = Setting(mix=parse_mix(study, mix), hidden=hidden, **choices)
     with ExitStack() as stack:
         with progress(f"Reading {data.name}") as advance:
             run = stack.enter_context(simulation(study, data, setting, advance))
-        with progress(f"Simulating {trials:,} trials") as advance:
+        with progress(f"Simulating {setting.trials:,} trials") as advance:
             variants = list(zip(studies, run.scores(studies, advance), strict=True))
         rows = [_row(variant, score) for variant, scores in variants for score in scores]
         if output_format == "table":
             _show_scores(rows)
             _show_totals(variants)
+            of_means = ", and in its unit for a mean" * bool(study.means)
             note(
-                f"\nAverages of {trials:,} trials of {run.reports:,} reports. Errors (root mean square) and "
-                f"margins are in points for a category{', and in its unit for a mean' * bool(study.means)}. "
-                f"Coverage should be {100 * confidence:g}% or more, give or take chance: "
-                "more --trials steady it."
+                f"\nAverages of {setting.trials:,} trials of {run.reports:,} reports. Errors (root mean "
+                f"square) and margins are in points for a category{of_means}. Coverage should be "
+                f"{100 * setting.confidence:g}% or more, give or take chance: more --trials steady it."
             )
         else:
             document = {"study": study.name, "participants": run.participants, "reports": run.reports}
-            show(
-                output_format,
-                document | {"trials": trials, "seed": seed, "scores": rows},
-                rows,
-                list(rows[0]),
-            )
+            document |= {"trials": setting.trials, "seed": setting.seed, "scores": rows}
+            show(output_format, document, rows, list(rows[0]))
         if large := [group.name for group in study.groups if group.size > MOST_CATEGORIES]:
             note(f"There are no scores within {listed(large)}, which has over {MOST_CATEGORIES} categories.")
         if html_file:
@@ -139,9 +123,7 @@ def _row(study: Study, score: Score) -> dict[str, Any]:
 
 
 def _category(study: Study, text: str) -> tuple[int, int]:
-    name, sign, value = text.partition("=")
-    if not sign:
-        raise VeilbandError(f"The link {quoted(text)} cannot be read. Give NAME=CATEGORY, such as smoked=1.")
+    name, value = split_pair(text, "NAME=CATEGORY", "--link smoked=1")
     position = study.position(name)
     attribute = study.attributes[position]
     labels = attribute.categories

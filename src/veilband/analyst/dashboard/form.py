@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.datastructures import QueryParams
 
@@ -67,6 +67,10 @@ class Form:
             each.name: self.ticked(f"group{at}", each.categories) for at, each in enumerate(self.study.groups)
         }
         return {name: categories[0] for name, categories in chosen.items() if categories}
+
+    @property
+    def dates(self) -> dict[str, Any]:
+        return {"start": self.text("start"), "end": self.text("end")}
 
     @property
     def by(self) -> str:

@@ -23,16 +23,9 @@ def compare(analyst: Analyst, form: Form) -> View:
         return _empty("This study has no groups, cross-tabs or rounds, so there is nothing to compare.")
     if (measure := form.measure) is None:
         return _empty("Tick the categories whose share you want to compare.")
-    between = form.between
+    among = {name: category for name, category in form.among.items() if name != form.between}
     comparison = comparing.compare(
-        analyst,
-        measure,
-        between,
-        among={name: category for name, category in form.among.items() if name != between},
-        start=form.text("start"),
-        end=form.text("end"),
-        by=form.by,
-        wave=form.text("wave"),
+        analyst, measure, form.between, among=among, by=form.by, wave=form.text("wave"), **form.dates
     )
     return replace(comparison.view, summary=comparison.result.summary)
 
@@ -72,15 +65,7 @@ def _ask(
     crosstabs: Sequence[Sequence[str]] = (),
     by: str = "all",
 ) -> Result:
-    return analyst.query(
-        attributes,
-        crosstabs,
-        form.text("start"),
-        form.text("end"),
-        by,
-        among=form.among,
-        figures=False,
-    )
+    return analyst.query(attributes, crosstabs, by=by, among=form.among, figures=False, **form.dates)
 
 
 def _one_period(
