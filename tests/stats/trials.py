@@ -35,7 +35,7 @@ def figures_of(*tallies, **asked):
     """The figures of an answer with a period for each tally, labelled 0, 1, ..."""
     plan, asked = tallies[0].plan, Asked(**asked)
     periods = [period_of(tally, asked, label=str(at)) for at, tally in enumerate(tallies)]
-    return Figures(answer_of(plan, asked, periods), plan.study)
+    return Figures(answer_of(plan, asked, periods))
 
 
 def tallies(study, joint, count, trials, hidden=0.0):

@@ -131,7 +131,7 @@ class Comparison:
         result, sides, failure = self.result, [], None
         public = self._between in [group.name for group in result.study.groups]
         for name, among, period in self._candidates:
-            if not (reports := result.figures.reports(among=among if public else {}, period=period)):
+            if not (reports := result.reports_among(among if public else {}, period)):
                 continue
             keys = {key: value for key, value in result.period_keys(period).items() if key != "waiting"}
             # Nobody knows how many reports come from a category that was randomised.

@@ -1,7 +1,8 @@
 """Shares and means by name, from the tallies that an answer carries."""
 
-from collections.abc import Collection, Mapping
-from functools import cache, lru_cache
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from veilband.errors import DataError
 from veilband.privacy.plan import Plan
@@ -20,16 +21,17 @@ Among = Mapping[str, object] | None
 _plan = lru_cache(maxsize=16)(Plan)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Figures:
     """The figures of one answer. Only figures from one of these can be combined."""
 
-    def __init__(self, answer: Answer, study: Study) -> None:
-        self._answer = answer
-        self._study = study
-        self._first: Figure | None = None
-        self._sample = cache(self._read_sample)
-        # The same question gives the same figure, so that it cancels exactly.
-        self._figure = cache(self._measure)
+    answer: Answer
+    _samples: dict[int, Sample] = field(default_factory=dict, init=False)
+    _figures: dict[Hashable, Figure] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def study(self) -> Study:
+        return Study.from_document(self.answer.study)
 
     def __reduce__(self) -> tuple[object, ...]:
         """A result that is pickled or copied starts with empty caches."""
@@ -45,27 +47,33 @@ class Figures:
         among: Among = None,
         period: object = None,
     ) -> Figure:
-        strata, given = split_among(self._study, among)
-        position = self._study.position(attribute)
+        """The share at or past an edge, below it, or in some categories, among those with a value.
+
+        `among` names public groups, or categories of an attribute that shares a cross-tab with this one.
+        `period` picks one of several. Figures can be added, subtracted, divided and scaled.
+        """
+        strata, given = split_among(self.study, among)
+        position = self.study.position(attribute)
         outcome = share_outcome(
-            self._study, position, at_least=at_least, below=below, categories=categories, given=given
+            self.study, position, at_least=at_least, below=below, categories=categories, given=given
         )
-        return self._figure(self._period_number(period), outcome, tuple(strata))
+        return self._figure(self._sample(period), outcome, tuple(strata))
 
     def mean(self, attribute: str, *, among: Among = None, period: object = None) -> Figure:
-        strata, given = split_among(self._study, among)
-        outcome = mean_outcome(self._study, self._study.position(attribute), given)
-        return self._figure(self._period_number(period), outcome, tuple(strata))
+        """The mean of an attribute's values, each clipped to its `mean_range`. The rest is as for `share`."""
+        strata, given = split_among(self.study, among)
+        outcome = mean_outcome(self.study, self.study.position(attribute), given)
+        return self._figure(self._sample(period), outcome, tuple(strata))
 
-    def reports(self, *, among: Among = None, period: object = None) -> int:
+    def reports_among(self, among: Among = None, period: object = None) -> int:
         """How many reports of some public groups are in the estimates."""
-        sample = self._sample(self._period_number(period))
-        return sample.tally.among(self._strata(sample, self._study.strata_among(among or {}))).reports
+        sample = self._sample(period)
+        return sample.tally.among(self._strata(sample, self.study.strata_among(among or {}))).reports
 
     def _strata(self, sample: Sample, strata: Collection[int]) -> Collection[int]:
         if POOLED not in sample.tally.strata:
             return strata
-        if not set(strata).issuperset(self._study.strata_among(self._answer.categories_by_group)):
+        if not set(strata).issuperset(self.study.strata_among(self.answer.categories_by_group)):
             raise DataError(
                 "This answer was too large to keep its groups apart. Ask for fewer attributes or periods."
             )
@@ -73,7 +81,7 @@ class Figures:
 
     def _period_number(self, period: object) -> int:
         """A period is named by its label, by a day that it alone holds, or a wave by its number."""
-        periods, rounds = self._answer.periods, self._study.rounds
+        periods, rounds = self.answer.periods, self.study.rounds
         if period is None and len(periods) == 1:
             return 0
         wanted = match_key(period.label if isinstance(period, Period) else str(period))
@@ -93,23 +101,28 @@ class Figures:
         )
         raise DataError(f"The result has no period {quoted(period)}. {advice}")
 
-    def _read_sample(self, number: int) -> Sample:
-        answer, period = self._answer, self._answer.periods[number]
+    def _sample(self, wanted: object) -> Sample:
+        answer, number = self.answer, self._period_number(wanted)
+        if number in self._samples:
+            return self._samples[number]
+        period = answer.periods[number]
         if period.tally is None:
             raise DataError(
                 "This answer was too large to carry the counts that figures need. "
                 "Ask again for fewer attributes, groups or periods."
             )
-        return Sample(
-            tally=unpacked(_plan(self._study, answer.questions), period.tally),
+        self._samples[number] = Sample(
+            tally=unpacked(_plan(self.study, answer.questions), period.tally),
             rounds_pooled=len(period.rounds),
             implausible=period.estimates.implausible_levels,
             reach=normal_reach(answer.confidence),
             assume_independent=answer.assume_independent,
         )
+        return self._samples[number]
 
-    def _measure(self, number: int, outcome: Outcome, strata: tuple[int, ...]) -> Figure:
-        sample = self._sample(number)
-        figure, _ = measure(sample, outcome, self._strata(sample, strata))
-        self._first = self._first or figure
-        return figure.beside(self._first)
+    def _figure(self, sample: Sample, outcome: Outcome, strata: tuple[int, ...]) -> Figure:
+        """The same question gives the same figure, so that it cancels exactly."""
+        if (key := (sample, outcome, strata)) not in self._figures:
+            figure, _ = measure(sample, outcome, self._strata(sample, strata))
+            self._figures[key] = figure.beside(next(iter(self._figures.values()), figure))
+        return self._figures[key]

@@ -30,15 +30,8 @@ class Measure:
 
     def of(self, result: ResultRows, among: Mapping[str, str], period: Period) -> Figure:
         if self.kind == "mean":
-            return result.figures.mean(self.attribute, among=among, period=period)
-        return result.figures.share(
-            self.attribute,
-            at_least=self.at_least,
-            below=self.below,
-            categories=self.categories,
-            among=among,
-            period=period,
-        )
+            return result.mean(self.attribute, among=among, period=period)
+        return result.share(**vars(self), among=among, period=period)
 
     def outcome(self, study: Study) -> Outcome:
         position = study.position(self.attribute)

@@ -15,7 +15,6 @@ from veilband.results.terminal import as_text
 from veilband.results.views import overview
 from veilband.results.wording import counted
 from veilband.stats.answers import Asked, answer_of, period_of
-from veilband.stats.figures import Figure
 from veilband.stats.tally import Tally
 from veilband.text import as_csv, quoted, suggestion
 
@@ -45,31 +44,6 @@ class Result(ResultRows):
     ) -> Result:
         """The same result, with the true shares and means beside the estimates."""
         return replace(self, truth=truth, caption=caption, origin=origin, true_means=means or {})
-
-    def share(
-        self,
-        attribute: str,
-        *,
-        at_least: float | None = None,
-        below: float | None = None,
-        categories: object = None,
-        among: Mapping[str, object] | None = None,
-        period: object = None,
-    ) -> Figure:
-        """The share at or past an edge, below it, or in some categories, among those with a value.
-
-        `among` names public groups, or categories of an attribute that shares a cross-tab with this one.
-        `period` picks one of several. Figures can be added, subtracted, divided and scaled.
-        """
-        return self.figures.share(
-            attribute, at_least=at_least, below=below, categories=categories, among=among, period=period
-        )
-
-    def mean(
-        self, attribute: str, *, among: Mapping[str, object] | None = None, period: object = None
-    ) -> Figure:
-        """The mean of an attribute's values, each clipped to its `mean_range`. The rest is as for `share`."""
-        return self.figures.mean(attribute, among=among, period=period)
 
     def to_document(self) -> dict[str, object]:
         """Everything, as JSON values."""

@@ -13,8 +13,7 @@ from veilband.results import findings
 from veilband.results.figures import Figures
 from veilband.results.findings import Finding
 from veilband.results.wording import JOIN, among, intervals, span, stored, title
-from veilband.stats.estimates import Answer, Distribution, Mean, Period, Share
-from veilband.study import Study
+from veilband.stats.estimates import Distribution, Mean, Period, Share
 
 Row = dict[str, Any]
 
@@ -33,10 +32,9 @@ _OFF_CENTRE = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ResultRows:
+class ResultRows(Figures):
     """A result without its outlets. What no report describes has no row."""
 
-    answer: Answer
     _: KW_ONLY
     query: Query | None = None
     """What a collector was asked, if this came from one. Rows then carry their period and its reports."""
@@ -47,14 +45,6 @@ class ResultRows:
     """A few words on where the data came from, such as "Simulated cohort"."""
     origin: str = ""
     """Sentences for the method paragraph, if the reports did not come from a real study."""
-
-    @cached_property
-    def study(self) -> Study:
-        return Study.from_document(self.answer.study)
-
-    @cached_property
-    def figures(self) -> Figures:
-        return Figures(self.answer, self.study)
 
     @property
     def reports(self) -> int:

@@ -48,7 +48,7 @@ def _card(result: ResultRows, period: Period, group: Attribute, heading: str) ->
         raise DataError("This table would be too large. Ask for fewer attributes, or among some groups.")
     columns = []
     for name, among in parts:
-        reports = result.figures.reports(among=among, period=period)
+        reports = result.reports_among(among, period)
         count = f"n = {reports:,}".replace(" ", "\N{NO-BREAK SPACE}")
         columns.append(Column(f"{name} ({count})", partial(_cell, result, period, among, reports)))
     names = Column("characteristic", lambda row: row["category"])
