@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from tests.clock import Clock
 from tests.helpers import make_study, unavailable
 from veilband import deployment as product
-from veilband.authority.roster import open_roster
+from veilband.authority.roster import Roster
 from veilband.deployment import Deployment
 from veilband.service.database import Database
 from veilband.service.settings import PARTIES
@@ -53,6 +53,16 @@ def workers_of(process):
     return [child for child in children if "resource_tracker" not in " ".join(child.cmdline())]
 
 
+class RosterByName(Roster):
+    """Reissues and revokes one participant, by its label, its ID or its invitation."""
+
+    def reissue(self, who):
+        return next(self.reissue_all([self.find(who)])).invitation
+
+    def revoke(self, who):
+        self.revoke_all([self.find(who)])
+
+
 class Services:
     """`folders` may be changed before a `start`. Each service's log is kept across its restarts."""
 
@@ -84,9 +94,11 @@ class Services:
     def log(self, party):
         return (self.path / f"{party}.log").read_text()
 
+    @contextmanager
     def roster(self):
         """A context manager with `invite`, `reissue`, `revoke`, `progress` and `registry`."""
-        return open_roster(self.folders["authority"])
+        with Database(self.folders["authority"]) as database:
+            yield RosterByName(self.folders["authority"], database)
 
     def add_study(self, study):
         plan = plan_for(study)

@@ -107,7 +107,7 @@ def test_restoring_either_service_counts_nobody_twice(tmp_path, database):
         with pytest.raises(vb.VeilbandError, match="credential is unknown"):
             device.report(VALUES)
         with services.roster() as roster:
-            device = vb.Device.join(roster.reissue(unused, None), weight=1, home=tmp_path / "home")
+            device = vb.Device.join(roster.reissue(unused), weight=1, home=tmp_path / "home")
         assert [one.outcome for one in device.sync()] == [vb.Outcome.SENT]
         assert wire.join(services.invite()[0]).report() == ["stored"]
         assert analyst.count() == recounted(services) == 5

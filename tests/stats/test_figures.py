@@ -143,7 +143,7 @@ def test_each_way_to_name_a_figure_gives_its_value(large):
         assert figure.estimate == pytest.approx(truth, abs=0.012)
         assert {type(figure.estimate), type(figure.low), type(figure.high), type(figure.p_value)} == {float}
         assert figure.estimate - 0.01 < figure.low < figure.estimate < figure.high < figure.estimate + 0.01
-    assert (large.reports(), large.reports(among=CONTROL)) == (200_000, 100_000)
+    assert (large.reports_among(), large.reports_among(CONTROL)) == (200_000, 100_000)
 
 
 def test_arithmetic(large):

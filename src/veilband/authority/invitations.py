@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
+from veilband.authority.records import Saver
 from veilband.authority.registry import Registered, Registry
 from veilband.authority.schema import hashed, identity, participants, tickets
 from veilband.errors import DataError
@@ -59,15 +60,9 @@ _INSERT = (
     .returning(_people.id)
 )
 _BY_LABEL = HOLDERS.where(among(_people.label, sa.select(batch_of(_people.label))))
-_ids = sa.select(batch_of(_people.id))
-_REVOKE = participants.update().where(among(_people.id, _ids)).values(revoked=True)
-_VOID_TICKETS = tickets.delete().where(tickets.c.participant.in_(_ids))
-_renewed = batch_of(_people.id, _people.salt, _people.code, _people.credential, _people.issue)
-_REISSUE = (
-    participants.update()
-    .where(_people.id == _renewed.c.id)
-    .values({**{column.name: column for column in _renewed.c[1:]}, "revoked": False, "left_on": None})
-)
+_VOID_TICKETS = tickets.delete().where(tickets.c.participant.in_(sa.select(batch_of(_people.id))))
+_save_reissue = Saver("salt", "code", "credential", "issue", "revoked", "left_on")
+_save_revocation = Saver("revoked")
 
 
 def checked_label(label: str) -> str:
@@ -128,16 +123,15 @@ class Invitations:
     def reissue(self, connection: sa.Connection, holders: Sequence[Holder]) -> list[Holder]:
         """Give participants new invitations. They keep their identities, levels and spent rounds."""
         renewed = [Holder(*holder[:5], *self._secrets(holder.role), holder.issue + 1) for holder in holders]
-        apply(
-            connection, _REISSUE, [(one.id, one.salt, one.code, one.credential, one.issue) for one in renewed]
-        )
+        _save_reissue(connection, renewed)
         apply(connection, _VOID_TICKETS, [(holder.id,) for holder in holders])
         return renewed
 
     def revoke(self, connection: sa.Connection, holders: Sequence[Holder]) -> list[Holder]:
-        for statement in (_REVOKE, _VOID_TICKETS):
-            apply(connection, statement, [(holder.id,) for holder in holders])
-        return [holder._replace(revoked=True) for holder in holders]
+        revoked = [holder._replace(revoked=True) for holder in holders]
+        _save_revocation(connection, revoked)
+        apply(connection, _VOID_TICKETS, [(holder.id,) for holder in holders])
+        return revoked
 
     def show(self, holder: Holder) -> Invited:
         """A participant with its present invitation. A coordinator's is its credential, ready for use."""

@@ -71,7 +71,7 @@ class Finder:
 
 
 class Saver:
-    """Writes some columns of locked records back."""
+    """Writes some columns back, from the fields of those names."""
 
     def __init__(self, *columns: str) -> None:
         self._cells = attrgetter("id", *columns)
@@ -79,7 +79,7 @@ class Saver:
         values = {name: batch.c[name] for name in columns}
         self._statement = participants.update().where(_people.id == batch.c.id).values(values)
 
-    def __call__(self, connection: sa.Connection, records: Iterable[Record]) -> None:
+    def __call__(self, connection: sa.Connection, records: Iterable[object]) -> None:
         apply(connection, self._statement, list(map(self._cells, records)))
 
 

@@ -15,6 +15,7 @@ from veilband.authority.schema import amendments, collectors, hashed, studies
 from veilband.authority.windows import Window, round_window, utc_day
 from veilband.errors import StudyError, VeilbandError
 from veilband.privacy.plan import Plan
+from veilband.protocol.joining import as_amended
 from veilband.protocol.messages import CODE_BYTES, SLOT_BYTES, StudyStanding, new_credential, pin_of
 from veilband.protocol.urls import checked_url
 from veilband.service.database import Database
@@ -151,7 +152,7 @@ class Registry:
         chosen = sa.select(amendments).where(amendments.c.study == entry.id).order_by(amendments.c.revision)
         with self._database.reading() as connection:
             rows = connection.execute(chosen).all()
-        texts = [Plan.from_json(entry.plan).study, *(_amended(row.document) for row in rows)]
+        texts = [as_amended(entry.plan, document) for document in (None, *(row.document for row in rows))]
         return [Revision(row.revision, row.day, changes(*texts[at : at + 2])) for at, row in enumerate(rows)]
 
     def close(self, entry: Registered) -> None:
@@ -197,7 +198,7 @@ class Registry:
             )
         return Registered(
             id=row.id,
-            study=_amended(row.document) if row.document else Plan.from_json(row.plan).study,
+            study=as_amended(row.plan, row.document),
             plan=row.plan,
             pin=pin_of(row.plan),
             collector_url=row.collector_url,
@@ -206,10 +207,6 @@ class Registry:
             amended=row.document,
             closed=row.closed,
         )
-
-
-def _amended(document: bytes) -> Study:
-    return Study.from_document(msgspec.json.decode(document))
 
 
 def _check_extension(entry: Registered, study: Study, now: float) -> None:

@@ -123,16 +123,9 @@ class Roster:
                 raise EntryError(at, f"No participant has the label {quoted(label)}. {_SEE_STATUS}")
         return [known[label] for label in labels]
 
-    def reissue(self, who: str, study: str | None = None) -> str:
-        """A new invitation for the same identity, level and spent rounds. The old device stops working."""
-        (renewed,) = self.reissue_all([self.find(who, study)])
-        return str(renewed.invitation)
-
     def reissue_all(self, holders: Sequence[Holder]) -> Iterator[Invited]:
+        """New invitations for the same identities, levels and spent rounds. The old devices stop working."""
         return self._in_parts(self._invitations.reissue, holders)
-
-    def revoke(self, who: str, study: str | None = None) -> str:
-        return self.revoke_all([self.find(who, study)])[0].id
 
     def revoke_all(self, holders: Sequence[Holder]) -> list[Invited]:
         return list(self._in_parts(self._invitations.revoke, holders))

@@ -1,11 +1,8 @@
 """`veilband authority`: the study lead's commands."""
 
-from __future__ import annotations
-
 import time
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -22,22 +19,7 @@ from veilband.cli.invitations import (
 from veilband.cli.output import PATH, example, format_option, note, show, show_table, study_option
 from veilband.errors import VeilbandError
 
-if TYPE_CHECKING:
-    from veilband.protocol.coordination import Participant
-
 _collector = click.option("--collector-url", metavar="URL", help="Which collector, if there are several.")
-_LISTED = [
-    "id",
-    "label",
-    "role",
-    "state",
-    "rounds",
-    "device",
-    "joined_on",
-    "consent",
-    "consented_on",
-    "left_on",
-]
 
 
 @click.group(
@@ -145,34 +127,31 @@ def status(folder: Path, study: str | None, listing: bool, output_format: str) -
         entries = [roster.registry.named(study)] if study else roster.registry.studies()
         if listing:
             from veilband.authority.invitations import groups_text
+            from veilband.protocol.coordination import Participant
 
+            shown = [key for key in Participant.__struct_fields__ if key not in ("issue", "due", "groups")]
             people = [
-                {"study": entry.study.name, **_listed(one)}
+                {"study": entry.study.name}
+                | {key: getattr(one, key) for key in (*shown, "groups")}
+                | {"rounds": len(one.rounds)}
                 for entry in entries
                 for one in roster.participants(entry, _today())
             ]
             grouped = ["groups"] if any(entry.study.groups for entry in entries) else []
             rows = [one | {"groups": groups_text(one["groups"])} for one in people]
-            show(output_format, {"participants": people}, rows, ["study", *_LISTED, *grouped])
+            show(output_format, {"participants": people}, rows, ["study", *shown, *grouped])
             return
         studies = [roster.progress(entry) for entry in entries]
     rounds = [asdict(whole) | asdict(one) for whole in studies for one in whole.rounds]
-    counts, by_round = (
-        ["invited", "joined", "revoked", "analysts"],
-        ["round", "first_day", "last_day", "ticketed"],
-    )
+    counts, later = ["invited", "joined", "revoked", "analysts"], ["left", "revision", "closed"]
+    by_round = ["round", "first_day", "last_day", "ticketed"]
     if output_format == "table":
         totals = [asdict(whole) | {"closed": "yes" if whole.closed else "no"} for whole in studies]
-        show_table(totals, ["study", *counts, "left", "revision", "closed"])
+        show_table(totals, ["study", *counts, *later])
         click.echo()
         show_table(rounds, ["study", *by_round])
     else:
-        show(
-            output_format,
-            {"studies": studies},
-            rounds,
-            ["study", *counts, *by_round, "left", "revision", "closed"],
-        )
+        show(output_format, {"studies": studies}, rounds, ["study", *counts, *by_round, *later])
 
 
 @authority.command(
@@ -265,7 +244,3 @@ def rotate(folder: Path, finish: bool, collector_url: str | None) -> None:
 
 def _today() -> date:
     return datetime.now().astimezone().date()
-
-
-def _listed(one: Participant) -> dict[str, Any]:
-    return {key: getattr(one, key) for key in _LISTED} | {"rounds": len(one.rounds), "groups": one.groups}
