@@ -26,6 +26,20 @@ from veilband.service.settings import PARTIES, Folder
 STORED = Path(__file__).parent / "stored" / "v1"
 # What the parties of the stored databases held. Ann has reported for rounds 0 and 1, and Bo for round 0.
 SECRETS = {"VEILBAND_AUTHORITY_SLOT_KEY": "s" * 43, "VEILBAND_COLLECTOR_CREDENTIAL": "c" * 43}
+# What Alembic does not compare. A rowid would keep the order of arrival, and a late vacuum expired keys.
+STORAGE = {
+    "sqlite": {
+        "authority": {"tickets": "WITHOUT ROWID"},
+        "collector": dict.fromkeys(["reports", "waiting", "archived_slots"], "WITHOUT ROWID"),
+    },
+    "postgresql": {
+        "authority": {
+            "participants": ["fillfactor=80"],
+            "tickets": ["autovacuum_vacuum_scale_factor=0", "autovacuum_vacuum_threshold=0"],
+        },
+        "collector": {"tallies": ["fillfactor=50"], "waiting": ["fillfactor=50"]},
+    },
+}
 ANN, BO, ANALYST = "a" * 43, "b" * 43, "n" * 43
 
 
@@ -62,6 +76,14 @@ def restore(folder):
     execute(folder, (STORED / f"{folder.party}.{kind}.sql").read_text())
 
 
+def storage_options(connection):
+    statement = {
+        "sqlite": "SELECT name, 'WITHOUT ROWID' FROM sqlite_master WHERE instr(sql, 'WITHOUT ROWID')",
+        "postgresql": "SELECT relname, reloptions FROM pg_class WHERE relkind = 'r' AND reloptions NOTNULL",
+    }[connection.dialect.name]
+    return dict(connection.exec_driver_sql(statement).all())
+
+
 def test_version_1_opens_whole(tmp_path, empty):
     for folder in empty.values():
         restore(folder)
@@ -95,7 +117,10 @@ def test_a_newer_database_is_refused_untouched(empty):
         assert {file: file.read_bytes() for file in folder.path.iterdir()} == before
 
 
-def test_replicas_that_start_together_migrate_once_to_the_schema_in_use(empty):
+@pytest.mark.parametrize("stored", [False, True], ids=["new", "version 1"])
+def test_replicas_that_start_together_migrate_once_to_the_schema_in_use(empty, stored):
+    for folder in empty.values() if stored else ():
+        restore(folder)
     # Each replica loads Alembic first and then waits, so that all reach the database at one moment.
     program = (
         "import sys, pathlib, alembic.command; from veilband.service import database, settings;"
@@ -118,3 +143,4 @@ def test_replicas_that_start_together_migrate_once_to_the_schema_in_use(empty):
         with Database(empty[party]) as database, database.reading() as connection:
             context = MigrationContext.configure(connection, opts={"version_table": f"{party}_version"})
             assert compare_metadata(context, schema.metadata) == []
+            assert storage_options(connection) == STORAGE[connection.dialect.name][party]

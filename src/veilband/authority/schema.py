@@ -73,6 +73,8 @@ participants = sa.Table(
     sa.Column("consented_on", sa.Text),
     sa.Column("left_on", sa.Text),
     sa.UniqueConstraint("label", "study"),
+    # Room on each page lets a ticket update its participant without touching an index.
+    postgresql_with={"fillfactor": 80},
 )
 
 tickets = sa.Table(
@@ -87,6 +89,9 @@ tickets = sa.Table(
     sa.Column("participant", sa.BigInteger, nullable=False),
     sa.Column("round", sa.Integer),
     sa.Column("stratum", sa.Integer, nullable=False, server_default="0"),
+    sqlite_with_rowid=False,
+    # An expired key stays on disk until a vacuum, so vacuum after any deletion.
+    postgresql_with={"autovacuum_vacuum_scale_factor": 0, "autovacuum_vacuum_threshold": 0},
 )
 
 

@@ -1,13 +1,18 @@
 """The collector's tables. None has a place for an identity, ticket, address, time or serial number."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 metadata = sa.MetaData()
+# Room on each page lets a row change without touching its index.
+_ROOMY = {"fillfactor": 50}
 
 
-def _by_round(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
+def _by_round(name: str, *columns: sa.schema.SchemaItem, rowid: bool = False, **options: Any) -> sa.Table:
+    """A rowid would number the rows in their order of arrival."""
     keys = (sa.Column(key, sa.Integer, primary_key=True) for key in ("study", "round"))
-    return sa.Table(name, metadata, *keys, *columns)
+    return sa.Table(name, metadata, *keys, *columns, sqlite_with_rowid=rowid, **options)
 
 
 # Whoever changes a study's reports, tallies or archives locks its row here first.
@@ -35,6 +40,7 @@ waiting = _by_round(
     "waiting",
     sa.Column("stratum", sa.Integer, primary_key=True),
     sa.Column("reports", sa.LargeBinary, nullable=False),
+    postgresql_with=_ROOMY,
 )
 
 # The counts of the released reports, laid out by `pages.py`. The stratum or round -1 is the sum of all.
@@ -43,6 +49,7 @@ tallies = sa.Table(
     metadata,
     *(sa.Column(key, sa.Integer, primary_key=True) for key in ("study", "stratum", "round", "page")),
     sa.Column("counts", sa.LargeBinary, nullable=False),
+    postgresql_with=_ROOMY,
 )
 
 # A part with a row here gets no more reports. Once it has a file, its reports may leave the database.
@@ -53,6 +60,7 @@ archives = _by_round(
     sa.Column("sha256", sa.LargeBinary),
     # Format 1 deleted a pruned round's slots. Such a round could not tell a repeat, so it takes no reports.
     sa.Column("slots_lost", sa.Boolean, nullable=False, server_default=sa.false()),
+    rowid=True,
 )
 
 # The slots of archived reports, kept until the study is closed so that each still counts once.

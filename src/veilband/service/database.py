@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -189,12 +190,16 @@ class Database:
         with self.writing(wait=math.inf) as connection:
             if not self.embedded:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-            self._version(connection, known)
             config = Config(attributes={"connection": connection, "table": f"{self.party}_version"})
             config.set_main_option("script_location", "veilband.service:migrations")
             config.set_main_option("path_separator", "newline")
             config.set_main_option("version_locations", str(scripts).replace("%", "%%"))
-            command.upgrade(config, "head")
+            if self._version(connection, known):
+                command.upgrade(config, "head")
+            else:
+                schema = import_module(f"veilband.{self.party}.schema")
+                schema.metadata.create_all(connection, checkfirst=False)
+                command.stamp(config, "head")
 
     def _version(self, connection: sa.Connection, known: list[str]) -> str | None:
         tables = sa.inspect(connection).get_table_names()
