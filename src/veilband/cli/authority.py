@@ -3,6 +3,7 @@
 import time
 from datetime import date, datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -130,7 +131,7 @@ def status(folder: Path, study: str | None, listing: bool, output_format: str) -
             from veilband.protocol.coordination import Participant
 
             shown = [key for key in Participant.__struct_fields__ if key not in ("issue", "due", "groups")]
-            people = [
+            people: list[dict[str, Any]] = [
                 {"study": entry.study.name}
                 | {key: getattr(one, key) for key in (*shown, "groups")}
                 | {"rounds": len(one.rounds)}

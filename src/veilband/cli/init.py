@@ -38,7 +38,9 @@ def init(folder: Path, study_file: Path, **options: Any) -> None:
 
     check_within_cap(study := Study.load(study_file))
     plan = plan_for(study)
-    urls = {f"{party}_url": f"http://127.0.0.1:{port}" for party, port in DEFAULT_PORTS.items()}
+    urls: dict[str, Any] = {
+        f"{party}_url": f"http://127.0.0.1:{port}" for party, port in DEFAULT_PORTS.items()
+    }
     given = {name: value for name, value in options.items() if value not in (None, "")}
     deployment = Deployment.create(folder, plan, **urls | given)
     note(f"Registered the study {plan.study.name!r}, with ε = {plan.study.epsilon:g}.")
