@@ -2,10 +2,12 @@
 
 import base64
 import datetime as dt
+import gzip
 import json
 import sqlite3
 from dataclasses import replace
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -107,7 +109,7 @@ def test_the_check_shows_categories_and_spends_nothing(tab, invite):
     tab.press("Continue")
     assert tab.press("Send my report") == "Your report is sent"
     assert "Come back on 15 March 2027" in tab.text()
-    assert "spent: 33%" in tab.text()
+    assert "spent 33%" in tab.text()
     assert spends(tab) == [0]
 
 
@@ -313,6 +315,14 @@ def test_a_member_sees_that_the_study_has_ended(tab, invite, services):
     join(tab, link := invite())
     services.close(invite.study.name)
     assert tab.open(link) == "This study has ended"
+
+
+def test_what_format_1_stored_still_opens(tab):
+    """One report is sent and one queued. Its services are gone."""
+    stored = Path(__file__).with_name("saved-format-1.json.gz")
+    tab.storage = Storage(gzip.decompress(stored.read_bytes()).decode(), offline=True)
+    assert tab.open("https://pages.example.org/") == "Your report is waiting to be sent"
+    assert "spent 67%" in tab.text()
 
 
 def test_what_a_newer_page_stored_is_left_alone(tab, invite):

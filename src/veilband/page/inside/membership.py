@@ -12,25 +12,18 @@ from veilband.page.inside import problems, wording
 from veilband.page.inside.occasion import Occasion
 from veilband.page.inside.overview import overview
 from veilband.page.inside.screens import Button, Option, Options, Points, Screen, Text, back_to
-from veilband.protocol.exchanges import Exchange, Unreachable
-from veilband.protocol.problems import Refused
+from veilband.protocol.exchanges import Exchange
+
+_OFFLINE = "The study cannot be reached just now. You can still report: it is saved here and sent later."
 
 
 def arrive(now: Occasion, member: Membership) -> Exchange[Screen]:
     """Send what is queued, and hear what has changed."""
     outcomes = [each.outcome for each in (yield from reporting.deliver(now.ledger, member))]
-    news = ""
-    try:
-        if Outcome.QUEUED not in outcomes:
-            member = yield from membership.check_in(now.ledger, member)
-    except (Unreachable, Refused) as error:
-        if not membership.is_outage(error):
-            raise
-        news = (
-            "The study cannot be reached just now. You can still report: "
-            "it will be saved here and sent later."
-        )
-    return overview(now, member, news, outcomes.count(Outcome.SENT))
+    if Outcome.QUEUED in outcomes:
+        return overview(now, member)
+    heard = yield from membership.try_check_in(now.ledger, member)
+    return overview(now, heard or member, "" if heard else _OFFLINE, outcomes.count(Outcome.SENT))
 
 
 def calendar(now: Occasion, member: Membership) -> Screen:

@@ -14,8 +14,8 @@ from veilband.page.inside.screens import Block, Button, Details, Facts, Heading,
 
 _STATES = {
     "sent": "Sent",
-    "queued": "Waiting to be sent",
-    "expired": "Too late to send",
+    "queued": "Waiting",
+    "expired": "Too late",
     "missed": "Missed",
     "due": "Open now",
     "to come": "To come",
@@ -128,7 +128,7 @@ def _privacy(standing: StudyStatus) -> list[Block]:
     return [
         Heading("Your privacy"),
         Text(f"Your setting is “{standing.setting}”."),
-        Meter(f"Privacy spent: {used:.0%} of the most that this study can ever cost you.", used),
+        Meter(f"You have spent {used:.0%} of the privacy limit that you agreed to for this study.", used),
     ]
 
 
