@@ -33,10 +33,6 @@ class Figures:
     def study(self) -> Study:
         return Study.from_document(self.answer.study)
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """A result that is pickled or copied starts with empty caches."""
-        return Figures, (self._answer, self._study)
-
     def share(
         self,
         attribute: str,
