@@ -56,6 +56,8 @@ def test_a_file_without_a_date_of_its_own_spends_nothing_until_it_is_given_one(w
     loose = export({-365: 100}, made=None)
     with pytest.raises(VeilbandError, match="--made-on"):
         device.report_export(loose)
+    with pytest.raises(VeilbandError, match="cannot have been made on"):
+        device.report_export(loose, made_on=day(365))
     assert outcomes(device.report_export(loose, made_on=day(-364))) == ["not due"]
     assert (device.status().spent, world.stored(study)) == (0, [])
 

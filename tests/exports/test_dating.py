@@ -5,6 +5,7 @@ import zipfile
 import pytest
 
 from tests.exports.made_up import health_data, saved, walk, zipped
+from veilband.errors import DataError
 from veilband.sources.exports.days import is_possible
 from veilband.sources.exports.read import Export, load_export
 
@@ -67,3 +68,23 @@ def test_values_that_no_body_has():
     assert not any(is_possible("steps", value) for value in (-5, 300_001, math.nan, math.inf))
     assert not is_possible("sleep_minutes", 1441)
     assert not is_possible("resting_heart_rate", 255)
+
+
+@pytest.mark.parametrize(
+    ("name", "vendor"),
+    [
+        ("Takeout/Fitbit/Your Profile/Badges.csv", "Fitbit"),
+        ("Takeout/Google Health/Your Profile/Badges.csv", "Fitbit"),
+        ("Takeout/Fit/Activities/Badges.csv", "Google Fit"),
+        ("DI_CONNECT/DI-Connect-User/Badges.csv", "Garmin"),
+        ("com.samsung.health.user_profile.20240320120000.csv", "Samsung Health"),
+    ],
+)
+def test_the_download_of_a_tracker_never_worn_is_an_export_without_days(tmp_path, name, vendor):
+    download, stray = tmp_path / "download.zip", tmp_path / name
+    download.write_bytes(packed(name, "badge\nwelcome\n", 2024, 3, 20))
+    assert load_export(download) == Export([], dt.date(2024, 3, 20), [vendor], 0)
+    stray.parent.mkdir(parents=True, exist_ok=True)
+    stray.write_text("badge\nwelcome\n")
+    with pytest.raises(DataError, match="holds no steps"):
+        load_export(stray)

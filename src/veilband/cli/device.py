@@ -122,7 +122,9 @@ def report(
 
     values = _values(settings)
     if export is None and not values:
-        raise click.UsageError("There is nothing to report. Give an export, or values with --set.")
+        raise click.UsageError(
+            "There is nothing to report. Give an export, --set NAME=VALUE, or for no value --set NAME=."
+        )
     if export is None and any(reading.values()):
         raise click.UsageError("--made-on, --timezone, --person and --date-order need an export. Give one.")
     wearer = vb.Device(home, study=study)

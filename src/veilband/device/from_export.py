@@ -66,6 +66,12 @@ def preview_export(
 ) -> Preview:
     """Every due round that ended before the export was made, or only the one that holds `date`."""
     fed, name = fed_by_export(member.study, values), member.key.full_name
+    # Tomorrow is the first day that an export made today does not cover.
+    if made_on and made_on > ledger.today + dt.timedelta(1):
+        raise DataError(
+            f"An export cannot have been made on {made_on}, since today is {ledger.today}. "
+            "Nothing was spent. Check that date."
+        )
     if (made_on := made_on or export.made_on) is None:
         raise UndatedExport(export)
     asked = None if date is None else round_of(member, date)

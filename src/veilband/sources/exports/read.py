@@ -2,6 +2,7 @@
 
 import datetime as dt
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -34,21 +35,27 @@ _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 class Vendor(NamedTuple):
-    """The layouts of a vendor's CSV files, and a reader of its others, which says if a file was its own."""
+    """The layouts of a vendor's CSV files, and a reader of its others, which says if a file was its own.
+
+    `mark` is in the names of its download's other files. It tells an empty export from a wrong file.
+    """
 
     layouts: Sequence[Layout] = ()
     read: Callable[[File, Records], bool] = lambda file, records: False
+    mark: str = ""
 
 
 # The first to know a file reads it.
 VENDORS = {
-    "Garmin": Vendor(read=garmin.read),
+    "Garmin": Vendor(read=garmin.read, mark="DI_CONNECT/"),
     "Apple Health": Vendor(read=apple.read),
     "Health Connect": Vendor(read=health_connect.read),
-    "Samsung Health": Vendor(samsung.LAYOUTS),
-    "Google Fit": Vendor(google_fit.LAYOUTS, google_fit.read),
+    "Samsung Health": Vendor(samsung.LAYOUTS, mark=r"com\.samsung\.s?health\."),
+    "Google Fit": Vendor(google_fit.LAYOUTS, google_fit.read, "Takeout/Fit/"),
     "Oura": Vendor(daily.OURA),
-    "Fitbit": Vendor(fitbit_tables.LAYOUTS + fitbit_takeout.LAYOUTS, fitbit_takeout.read),
+    "Fitbit": Vendor(
+        fitbit_tables.LAYOUTS + fitbit_takeout.LAYOUTS, fitbit_takeout.read, "Takeout/(Fitbit|Google Health)/"
+    ),
     "Whoop": Vendor(daily.WHOOP),
     "Withings": Vendor(daily.WITHINGS),
     "Zepp Life": Vendor(daily.ZEPP),
@@ -91,14 +98,17 @@ def load_export(
     """
     choices = Choices(find_zone(timezone), People(person), date_order)
     found = {name: Records(choices) for name in VENDORS}
-    dates = defaultdict[str, set[Dates]](set)
+    dates, marked = defaultdict[str, set[Dates]](set), defaultdict[str, set[Dates]](set)
     with closing(walk(Path(path), progress or (lambda done, total: None))) as files:
         for file in files:
             for name, vendor in VENDORS.items():
                 if vendor.read(file, found[name]) or read_csv(file, vendor.layouts, found[name]):
                     dates[name].add(dates_of(file, choices.zone))
                     break
-    if not dates:
+                if _is_marked(file, vendor, Path(path)):
+                    marked[name].add(dates_of(file, choices.zone))
+    # A tracker that was never worn leaves no file of records, and that must not stop a report.
+    if not (dates := dates or marked):
         raise _not_an_export(Path(path))
     choices.people.check(str(path))
     measures, future = [], set()
@@ -113,6 +123,12 @@ def load_export(
         (each.made_on for theirs in dates.values() for each in theirs if each.made_on), default=None
     )
     return Export(merge(measures), made_on, list(dates), len(future))
+
+
+def _is_marked(file: File, vendor: Vendor, given: Path) -> bool:
+    """Only the whole download counts, and not a stray file or folder from inside it."""
+    found = vendor.mark and re.search(vendor.mark, file.name.replace("\\", "/"))
+    return bool(found and found.end() > len(str(given)))
 
 
 def _not_an_export(path: Path) -> DataError:
