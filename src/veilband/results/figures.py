@@ -71,7 +71,8 @@ class Figures:
             return strata
         if not set(strata).issuperset(self.study.strata_among(self.answer.categories_by_group)):
             raise DataError(
-                "This answer was too large to keep its groups apart. Ask for fewer attributes or periods."
+                "This answer was too large to keep its groups apart. "
+                "Ask for fewer attributes or periods, or among fewer groups."
             )
         return [POOLED]
 

@@ -124,7 +124,10 @@ def linked(periods: Periods, assume_independent: bool, plausible: bool) -> Itera
                 "Ask again without assuming independence."
             )
         elif plausible:
-            meaning = "The estimates and their intervals allow for this."
+            meaning = (
+                "The estimates and their intervals allow for this if every device is honest. "
+                "A few false reports would look the same, and could move them."
+            )
         else:
             meaning = "The implausible reports may be the cause."
         yield Finding(
