@@ -71,13 +71,15 @@ def apply(
     driver: Any = pooled.driver_connection
     text, constants, order, as_row = _compiled(statement, dialect)
     cells = pooled.info.get("cells", [])
-    batch: object = rows
-    if rows and dialect.name == "sqlite":
-        cells += chain.from_iterable(rows)
-        batch = [*range(0, len(cells), len(rows[0]))]
-    values = constants | {"rows": msgspec.json.encode(batch).decode()}
     try:
-        cursor = driver.execute(text, values if order is None else [values[name] for name in order])
+        if dialect.name == "postgresql":
+            # psycopg keeps a statement's converters for as long as its cursor runs no other.
+            cursor = pooled.info.get(text) or pooled.info.setdefault(text, driver.cursor(binary=True))
+            cursor.execute(text, constants | {"rows": msgspec.json.encode(rows).decode()})
+        else:
+            cells += chain.from_iterable(rows or ())
+            values = constants | {"rows": rows and str([*range(0, len(cells), len(rows[0]))])}
+            cursor = driver.execute(text, [values[name] for name in order])
         return list(map(as_row, cursor.fetchall())) if as_row else []
     except dialect.loaded_dbapi.Error as error:
         if lost := dialect.is_disconnect(error, pooled, None):
@@ -88,8 +90,8 @@ def apply(
 
 
 @lru_cache(maxsize=256)
-def _compiled(statement: Any, dialect: sa.Dialect) -> tuple[str, dict[str, Any], list[str] | None, Any]:
+def _compiled(statement: Any, dialect: sa.Dialect) -> tuple[str, dict[str, Any], list[str], Any]:
     compiled = statement.compile(dialect=dialect).construct_expanded_state({"rows": None})
     names = getattr(statement, "exported_columns", {}).keys()
     as_row = partial(tuple.__new__, namedtuple("Row", names, rename=True)) if names else None
-    return compiled.statement, compiled.parameters, compiled.positiontup, as_row
+    return compiled.statement, compiled.parameters, compiled.positiontup or [], as_row
