@@ -6,13 +6,15 @@ import signal
 import socket
 import ssl
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import msgspec
 import pytest
 import trustme
+import uvicorn
+from starlette.responses import Response
 
 from tests.deployment import deployed, fresh_postgres, workers_of
 from tests.helpers import VEILBAND, make_study, run
@@ -22,7 +24,7 @@ from veilband.authority.service import Authority
 from veilband.deployment import Deployment, free_url
 from veilband.errors import VeilbandError
 from veilband.protocol import messages
-from veilband.service import web
+from veilband.service import connections, web
 from veilband.service.network import Peers, client_context, listening_address
 from veilband.service.settings import Folder
 from veilband.stats.planner import plan_for
@@ -258,3 +260,22 @@ def test_a_body_that_never_arrives_is_given_up(idle, monkeypatch):
 
     asyncio.run(scene())
     assert sent[0]["status"] == 408
+
+
+def test_a_connection_without_a_whole_request_is_dropped(monkeypatch):
+    monkeypatch.setattr(connections, "STALL_SECONDS", 0.05)
+
+    async def scene(listener):
+        server = uvicorn.Server(
+            uvicorn.Config(Response(), http=connections.Connection, lifespan="off", log_config=None)
+        )
+        serving = asyncio.create_task(server.serve([listener]))
+        reader, writer = await asyncio.open_connection(*listener.getsockname())
+        writer.write(b"GET / HTTP/1.1\r\n")
+        with closing(writer), suppress(ConnectionResetError):
+            assert await asyncio.wait_for(reader.read(), 30) == b""
+        server.should_exit = True
+        await serving
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        asyncio.run(scene(listener))
