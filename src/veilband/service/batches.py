@@ -74,7 +74,7 @@ def apply(
     try:
         if dialect.name == "postgresql":
             # psycopg keeps a statement's converters for as long as its cursor runs no other.
-            cursor = pooled.info.get(text) or pooled.info.setdefault(text, driver.cursor(binary=True))
+            cursor: Any = pooled.info.get(text) or pooled.info.setdefault(text, driver.cursor(binary=True))
             cursor.execute(text, constants | {"rows": msgspec.json.encode(rows).decode()})
         else:
             cells += chain.from_iterable(rows or ())
