@@ -285,6 +285,11 @@ def test_a_join_that_would_rest_on_a_wrong_clock_is_refused_unused(world, rounds
     assert world.paths() == [OFFERS]
 
 
+def test_an_unknown_setting_is_answered_with_the_known_ones(world):
+    with pytest.raises(VeilbandError, match=r"no setting 'strict'.*'Most private'"):
+        world.join(world.study(levels=["1/2", "3/4", 1]), "strict")
+
+
 def test_a_setting_can_be_named_or_chosen_from_the_menu(world):
     study, menus = world.study(levels=["1/2", "3/4", 1]), []
 

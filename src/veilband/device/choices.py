@@ -8,9 +8,11 @@ from typing import SupportsFloat
 import msgspec
 
 from veilband.device.spending import DEFAULT_CAP
+from veilband.errors import DataError
 from veilband.privacy.odds import best_guess
 from veilband.study import Study
 from veilband.study.attribute import match_key
+from veilband.text import listed, quoted
 
 Weight = SupportsFloat | str
 """A number, text such as "1/2", or the name of a setting."""
@@ -89,9 +91,15 @@ def setting_name(study: Study, level: int) -> str:
 def level_for(study: Study, weight: Weight) -> int:
     """The level that has this name, or that this weight rounds down to."""
     if isinstance(weight, str):
-        for level, name in _named_levels(study).items():
+        names = _named_levels(study)
+        for level, name in names.items():
             if match_key(name) == match_key(weight.replace("-", " ")):
                 return level
+        if weight[:1].isalpha():
+            raise DataError(
+                f"The study {quoted(study.name)} has no setting {quoted(weight)}. Choose from "
+                f"{listed(list(names.values()))}, or give a weight from {study.levels[0]} to 1."
+            )
     return study.level_for(weight)
 
 
