@@ -48,6 +48,9 @@ def test_figures_among_groups_are_the_same_however_they_are_asked_for(services, 
     one = whole.share("a0", categories=[1], among=treated, period="week 12")
     other = part.share("a0", categories=[1], period="week 12")
     assert (other.estimate, other.low, other.high) == pytest.approx((one.estimate, one.low, one.high))
+    for outside in ("control", ["control", "app"]):
+        with pytest.raises(VeilbandError, match="holds only 'coaching', 'app'"):
+            part.share("a0", categories=[1], among={"ARM": outside}, period="week 12")
     for among, cause in (
         ({"arms": "app"}, "Did you mean 'arm'"),
         ({"arm": "x"}, "no category"),

@@ -49,6 +49,7 @@ class Figures:
         `period` picks one of several. Figures can be added, subtracted, divided and scaled.
         """
         strata, given = split_among(self.study, among)
+        self._check_queried(among or {})
         position = self.study.position(attribute)
         outcome = share_outcome(
             self.study, position, at_least=at_least, below=below, categories=categories, given=given
@@ -58,6 +59,7 @@ class Figures:
     def mean(self, attribute: str, *, among: Among = None, period: object = None) -> Figure:
         """The mean of an attribute's values, each clipped to its `mean_range`. The rest is as for `share`."""
         strata, given = split_among(self.study, among)
+        self._check_queried(among or {})
         outcome = mean_outcome(self.study, self.study.position(attribute), given)
         return self._figure(self._sample(period), outcome, tuple(strata))
 
@@ -65,6 +67,14 @@ class Figures:
         """How many reports of some public groups are in the estimates."""
         sample = self._sample(period)
         return sample.tally.among(self._strata(sample, self.study.strata_among(among or {}))).reports
+
+    def _check_queried(self, among: Mapping[str, object]) -> None:
+        """A category that the query left out would otherwise pass for one without reports."""
+        asked = {match_key(name): categories for name, categories in among.items()}
+        for name, kept in self.answer.categories_by_group.items():
+            wanted = self.study.strata_among({name: asked.get(match_key(name), kept)})
+            if not set(wanted).issubset(self.study.strata_among({name: kept})):
+                raise DataError(f"This result holds only {listed(kept)} of {quoted(name)}. Query for more.")
 
     def _strata(self, sample: Sample, strata: Collection[int]) -> Collection[int]:
         if POOLED not in sample.tally.strata:
