@@ -30,3 +30,12 @@ def needs_extra(extra: str) -> Iterator[None]:
             f"This needs the package {error.name!r}, which comes with the extra '{extra}' (and with 'all'). "
             f"In Veilband's folder, run: pip install '.[{extra}]'"
         ) from None
+
+
+@contextmanager
+def explaining(subject: object, advice: str, kind: type[VeilbandError] = VeilbandError) -> Iterator[None]:
+    """Turn the system's failure into its subject, such as a path, its cause, and advice."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{subject}: {error.strerror or error}. {advice}") from None

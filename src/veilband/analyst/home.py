@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from veilband.errors import VeilbandError
+from veilband.errors import VeilbandError, explaining
 from veilband.files import write_private
 from veilband.homes import StudyKey, choose_study
 from veilband.protocol.client import Client
@@ -104,10 +104,6 @@ def _read(path: Path) -> Membership:
 
 
 def _write(path: Path, membership: Membership) -> None:
-    try:
+    advice = "Check the path, its permissions and the free space, then join again with the same invitation."
+    with explaining(f"{path.parent} cannot be written to", advice):
         write_private(path, msgspec.json.format(msgspec.json.encode(membership)) + b"\n")
-    except OSError as error:
-        raise VeilbandError(
-            f"{path.parent} cannot be written to ({error.strerror}). Check the path, its permissions and "
-            "the free space, then join again with the same invitation."
-        ) from None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import segno
 
-from veilband.errors import VeilbandError
+from veilband.errors import explaining
 from veilband.files import write_private
 
 _PIXELS = 8
@@ -17,10 +17,6 @@ def write_qr(folder: Path, link: str, participant: str, label: str | None) -> Pa
     stem = re.sub(r"\W+", "-", label or "").strip("-")[:40]
     path, image = folder / f"{stem}-{participant}.png".removeprefix("-"), io.BytesIO()
     segno.make_qr(link, error="m").save(image, kind="png", scale=_PIXELS)
-    try:
+    with explaining(f"{folder} cannot be written to", "Give another folder."):
         write_private(path, image.getvalue())
-    except OSError as error:
-        raise VeilbandError(
-            f"{folder} cannot be written to ({error.strerror}). Give another folder."
-        ) from None
     return path

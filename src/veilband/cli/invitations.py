@@ -21,7 +21,7 @@ from veilband.cli.output import (
     split_pair,
     study_option,
 )
-from veilband.errors import VeilbandError, needs_extra
+from veilband.errors import explaining, needs_extra
 from veilband.text import listed
 
 if TYPE_CHECKING:
@@ -62,10 +62,8 @@ class Handout:
         if self.links and set(roles) != {"device"}:
             raise click.UsageError("Links and QR codes are for devices. Leave those options out.")
         if self.qr:
-            try:
+            with explaining(self.qr, "Give a folder for the QR codes."):
                 self.qr.mkdir(0o700, parents=True, exist_ok=True)
-            except OSError as error:
-                raise VeilbandError(f"{self.qr}: {error.strerror}. Give a folder for the QR codes.") from None
 
     def print(self, invited: Iterable[Invited], total: int, beside: Sequence[Mapping[str, object]]) -> None:
         """One a line, or as a table. `beside` has each one's other columns, if there are any."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from veilband.errors import VeilbandError, needs_extra
+from veilband.errors import VeilbandError, explaining, needs_extra
 from veilband.results.notebook import as_html
 from veilband.results.rows import ResultRows, Row
 from veilband.results.terminal import as_text
@@ -100,10 +100,8 @@ class Result(ResultRows):
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Write the report to a file."""
-        try:
+        with explaining(path, "Give a file that can be written."):
             Path(path).write_text(self.to_html(), encoding="utf-8")
-        except OSError as error:
-            raise VeilbandError(f"{path}: {error.strerror}. Give a file that can be written.") from None
 
     def _flat_rows(self, part: str) -> list[Row]:
         if part not in _PARTS:

@@ -9,7 +9,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Any
 from urllib.parse import urlsplit
 
-from veilband.errors import VeilbandError
+from veilband.errors import VeilbandError, explaining
 from veilband.protocol.client import CA_VARIABLE
 from veilband.protocol.urls import is_loopback
 from veilband.service.settings import DEFAULT_PORTS, Folder
@@ -68,24 +68,17 @@ def server_context(folder: Folder) -> ssl.SSLContext | None:
     if certificate is None:
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(
-            folder.path / certificate, folder.private_file(private_key or certificate), ""
-        )
-    except OSError as error:
-        raise VeilbandError(
-            f"The {folder.party} cannot load {folder.path / certificate} and its key: {error.strerror}. "
-            "Give a PEM certificate and its unencrypted PEM key."
-        ) from None
+    failure = f"The {folder.party} cannot load {folder.path / certificate} and its key"
+    with explaining(failure, "Give a PEM certificate and its unencrypted PEM key."):
+        key = folder.private_file(private_key or certificate)
+        context.load_cert_chain(folder.path / certificate, key, "")
     return context
 
 
 def client_context(folder: Folder) -> ssl.SSLContext:
     name = folder.settings.ca_file or folder.environment.get(CA_VARIABLE)
-    try:
+    with explaining(f"Cannot load the CA {name}", "Give a PEM certificate."):
         context = ssl.create_default_context(cafile=folder.path / name if name else None)
-    except OSError as error:
-        raise VeilbandError(f"Cannot load the CA {name}: {error.strerror}. Give a PEM certificate.") from None
     if name:
         # From 3.13 Python would refuse a private CA that lacks some extensions.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT

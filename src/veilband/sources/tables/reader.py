@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from veilband.errors import DataError, needs_extra
+from veilband.errors import DataError, explaining, needs_extra
 from veilband.sources.delimited import find_columns, open_text, separate
 from veilband.sources.tables.batch import Batch, Wanted
 from veilband.sources.tables.columns import column_values
@@ -46,23 +46,19 @@ def read_batches(table: object, wanted: Wanted) -> Iterator[Batch]:
     if not isinstance(table, str | os.PathLike):
         yield from frame_batches(table, wanted)
         return
-    try:
-        with Path(table).open("rb") as file:
-            start = file.peek(4)[:4]
-            if start == _PARQUET:
-                with needs_extra("tables"):
-                    from veilband.sources.tables.parquet_file import parquet_batches
-                yield from parquet_batches(file, str(table), wanted)
-            elif start in _WORKBOOKS:
-                with needs_extra("tables"):
-                    from veilband.sources.tables.workbook import workbook_batches
-                yield from workbook_batches(file, str(table), wanted)
-            else:
-                yield from _csv_batches(file, str(table), wanted)
-    except OSError as error:
-        raise DataError(
-            f"{table}: {error.strerror or error}. Give the path of a CSV, TSV, Excel or Parquet file."
-        ) from None
+    advice = "Give the path of a CSV, TSV, Excel or Parquet file."
+    with explaining(table, advice, DataError), Path(table).open("rb") as file:
+        start = file.peek(4)[:4]
+        if start == _PARQUET:
+            with needs_extra("tables"):
+                from veilband.sources.tables.parquet_file import parquet_batches
+            yield from parquet_batches(file, str(table), wanted)
+        elif start in _WORKBOOKS:
+            with needs_extra("tables"):
+                from veilband.sources.tables.workbook import workbook_batches
+            yield from workbook_batches(file, str(table), wanted)
+        else:
+            yield from _csv_batches(file, str(table), wanted)
 
 
 def _csv_batches(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Batch]:
