@@ -51,3 +51,12 @@ def as_csv(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> str:
 
 def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def span(first: object, last: object) -> str:
+    """From one day or wave to another, or nothing if there are none."""
+    return " to ".join(dict.fromkeys(str(end) for end in (first, last) if end))

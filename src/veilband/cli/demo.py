@@ -12,7 +12,7 @@ from veilband.cli.output import PATH, example, format_option, note, progress
 from veilband.cli.plan import mix_option, parse_mix
 from veilband.cli.results import html_option, run_dashboard, show_result
 from veilband.errors import DataError, needs_extra
-from veilband.text import printable
+from veilband.text import counted, printable
 
 if TYPE_CHECKING:
     from veilband.lab.demo import Demo
@@ -76,7 +76,6 @@ def demo(
 
     from veilband.lab.demo_clock import today
     from veilband.lab.demo_cohort import from_table, simulated
-    from veilband.results.wording import counted
     from veilband.study import Study
 
     with needs_extra("server"):

@@ -25,7 +25,7 @@ from veilband.cli.output import (
 )
 from veilband.cli.read import date_order_option, person_option, timezone_option
 from veilband.errors import VeilbandError
-from veilband.text import printable, quoted
+from veilband.text import printable, quoted, span
 
 if TYPE_CHECKING:
     from veilband.device.choices import Choice
@@ -274,8 +274,6 @@ def _noting_news(wearer: vb.Device) -> Iterator[None]:
 
 
 def _preview_text(preview: Preview) -> str:
-    from veilband.device.schedule import span
-
     lines = [f"The export was made on {preview.made_on}."] if preview.made_on else []
     for each in preview.rounds:
         records = f" (records of {', '.join(map(str, each.days))})" if each.days else " (no records)"
@@ -301,8 +299,6 @@ def _values(settings: Sequence[str]) -> dict[str, str]:
 
 
 def _show_outcomes(outcomes: Sequence[RoundOutcome], output_format: str) -> None:
-    from veilband.device.schedule import span
-
     if output_format != "table":
         rows = [vars(each) for each in outcomes]
         show(output_format, {"rounds": rows}, rows, ["study", "first_day", "last_day", "outcome", "reason"])

@@ -7,8 +7,8 @@ from hashlib import sha256
 from urllib.parse import quote
 
 from veilband.device.ledger import Ledger, Membership
-from veilband.device.schedule import span
 from veilband.device.status import rounds_of
+from veilband.text import span
 
 _LONGEST_LINE = 74
 

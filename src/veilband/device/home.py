@@ -69,7 +69,9 @@ def opened(folder: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
             # On macOS a plain fsync leaves the data in the drive's cache.
             connection.execute("PRAGMA fullfsync = ON")
             connection.execute("PRAGMA secure_delete = ON")
-            _check_format(connection, path)
+            if _version(connection, path) < FORMAT_VERSION:
+                with transaction(connection):
+                    _upgrade(connection, _version(connection, path))
             yield connection
     except sqlite3.OperationalError as error:
         raise _unusable(path, error) from None
@@ -104,12 +106,6 @@ def _unusable(path: Path, cause: object) -> VeilbandError:
         f"The ledger {path} cannot be used ({cause}). "
         "Check the path, its permissions and the free space, then try again."
     )
-
-
-def _check_format(connection: sqlite3.Connection, path: Path) -> None:
-    if _version(connection, path) < FORMAT_VERSION:
-        with transaction(connection):
-            _upgrade(connection, _version(connection, path))
 
 
 def _version(connection: sqlite3.Connection, path: Path) -> int:

@@ -10,13 +10,11 @@ from veilband.device.consent import Consent
 from veilband.device.ledger import Ledger, Membership
 from veilband.device.membership import tighten, try_check_in
 from veilband.device.schedule import draw, preferred_rounds
-from veilband.device.spending import Spending
 from veilband.device.terms import Proposal, Terms, propose
 from veilband.errors import VeilbandError
-from veilband.homes import StudyKey
 from veilband.protocol.exchanges import Exchange, Unreachable, enrol
 from veilband.protocol.invitation import Invitation
-from veilband.protocol.joining import Opened, dates_at, fingerprint, open_invitation
+from veilband.protocol.joining import dates_at, fingerprint, open_invitation
 from veilband.study import Study
 
 Choose = Callable[[Consent], Weight]
@@ -36,7 +34,7 @@ def look(
     opened = yield from open_invitation(
         invitation, "device", ledger.saved_credential(fingerprint(invitation))
     )
-    return _proposal(ledger, opened, page_host, cap)
+    return propose(ledger, opened, page_host, cap)
 
 
 def accept(
@@ -53,7 +51,7 @@ def accept(
 
     with ledger.transaction():
         # Reckoned again, since another process may have joined or reported while the wearer read.
-        proposal = _proposal(ledger, opened, proposal.page_host, cap)
+        proposal = propose(ledger, opened, proposal.page_host, cap)
         terms, earlier = proposal.terms(level), ledger.memberships().get(key)
         calendar = study.rounds and study.rounds.of_wearer(joined)
         earliest, latest = dates_at(standing.study.now)
@@ -105,13 +103,6 @@ def join(
 def _day(ledger: Ledger, study: Study) -> dt.date | None:
     """The wearer's date hints at their time zone, so it is given only where waves count from it."""
     return ledger.today if study.rounds and study.rounds.waves else None
-
-
-def _proposal(ledger: Ledger, opened: Opened, page_host: str | None, cap: Fraction | None) -> Proposal:
-    spending = ledger.spending()
-    member = ledger.memberships().get(StudyKey(opened.invitation.authority_url, opened.study.name))
-    capped = spending if cap is None else Spending(cap, spending.accounts)
-    return propose(opened, capped, member, ledger.today, page_host)
 
 
 def _join_again(

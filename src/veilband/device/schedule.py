@@ -51,8 +51,3 @@ def draw(preferred: Iterable[Iterable[int]], count: int, spent: Collection[int] 
 def dates_of(calendar: Rounds | None, number: int) -> tuple[dt.date, dt.date] | tuple[None, None]:
     """A round's first and last day."""
     return (calendar.first_day(number), calendar.last_day(number)) if calendar else (None, None)
-
-
-def span(first: dt.date | None, last: dt.date | None) -> str:
-    """Those days in words, or nothing if there are none."""
-    return " to ".join(dict.fromkeys(str(day) for day in (first, last) if day))

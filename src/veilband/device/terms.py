@@ -8,9 +8,9 @@ import msgspec
 
 from veilband.device.choices import Allowance
 from veilband.device.consent import Consent, Hosts, consent_for
-from veilband.device.ledger import Membership
+from veilband.device.ledger import Ledger
 from veilband.device.schedule import rounds_left
-from veilband.device.spending import Account, Spending, figure
+from veilband.device.spending import Account, figure
 from veilband.errors import VeilbandError
 from veilband.homes import StudyKey
 from veilband.protocol.joining import Opened, dates_at
@@ -110,12 +110,11 @@ class Terms(msgspec.Struct, frozen=True):
         return self.proposal.consent_to(self.level).text
 
 
-def propose(
-    opened: Opened, spending: Spending, member: Membership | None, today: dt.date, page_host: str | None
-) -> Proposal:
+def propose(ledger: Ledger, opened: Opened, page_host: str | None, cap: Fraction | None) -> Proposal:
     """Refused if the offer breaks the pin, is another participant's, or has nothing left to report."""
     study, standing = opened.study, opened.offer.standing
     key = StudyKey(opened.invitation.authority_url, study.name)
+    spending, member = ledger.spending(), ledger.memberships().get(key)
     account = spending.account(key)
     if (member or account.rounds) and account.pin != opened.invitation.pin.hex():
         raise CannotJoin(
@@ -136,7 +135,7 @@ def propose(
     if standing.study.closed:
         raise CannotJoin(f"The study {quoted(study.name)} has ended.")
     if member is None:
-        _check_dates(study, standing, today)
+        _check_dates(study, standing, ledger.today)
     carried = spent_elsewhere(study, standing, account)
     levels = [level for level in (standing.level, member.level if member else None) if level is not None]
     allowance = Allowance(
@@ -144,7 +143,7 @@ def propose(
         reports=study.per_device - len(account.rounds) - len(carried),
         spent=sum(carried.values(), account.spent),
         elsewhere=spending.total(but=key),
-        cap=spending.cap,
+        cap=spending.cap if cap is None else cap,
         kept=min(levels, default=None),
     )
     return Proposal(opened, allowance, carried, page_host)

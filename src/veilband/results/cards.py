@@ -9,8 +9,9 @@ from veilband.results import charts, findings, trends
 from veilband.results.rows import ResultRows, Row
 from veilband.results.tables import Column, Section, Table, count_column, plain_table, share_table
 from veilband.results.theme import Chart
-from veilband.results.wording import JOIN, among, counted, labels, percent, plus_minus, stored, with_interval
+from veilband.results.wording import JOIN, among, labels, percent, plus_minus, stored, with_interval
 from veilband.stats.estimates import Distribution, Period
+from veilband.text import counted
 
 _MOST_BARS = 20
 _LARGEST_BARS = 10

@@ -5,9 +5,10 @@ from importlib.metadata import version
 
 from veilband.results.findings import LINK_FALSE_ALARMS
 from veilband.results.rows import ResultRows
-from veilband.results.wording import counted, intervals, labels
+from veilband.results.wording import intervals, labels
 from veilband.stats.estimates import Adjustment
 from veilband.study.mechanisms import MECHANISMS
+from veilband.text import counted
 
 _ADJUSTMENTS: dict[Adjustment, str] = {
     "by-precision": "weighted by the privacy levels' precision",

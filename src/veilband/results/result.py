@@ -13,10 +13,9 @@ from veilband.results.notebook import as_html
 from veilband.results.rows import ResultRows, Row
 from veilband.results.terminal import as_text
 from veilband.results.views import overview
-from veilband.results.wording import counted
 from veilband.stats.answers import Asked, answer_of, period_of
 from veilband.stats.tally import Tally
-from veilband.text import as_csv, quoted, suggestion
+from veilband.text import as_csv, counted, quoted, suggestion
 
 if TYPE_CHECKING:
     import pandas

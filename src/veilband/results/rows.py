@@ -12,8 +12,9 @@ from veilband.protocol.queries import Query
 from veilband.results import findings
 from veilband.results.figures import Figures
 from veilband.results.findings import Finding
-from veilband.results.wording import JOIN, among, intervals, span, stored, title
+from veilband.results.wording import JOIN, among, intervals, stored, title
 from veilband.stats.estimates import Distribution, Mean, Period, Share
+from veilband.text import span
 
 Row = dict[str, Any]
 

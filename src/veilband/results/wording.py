@@ -6,6 +6,7 @@ from typing import Any
 
 from veilband.stats.estimates import Distribution
 from veilband.study import Study
+from veilband.text import counted
 
 JOIN = " × "
 
@@ -33,14 +34,8 @@ def among(group: Distribution) -> str:
     return ", ".join(conditions + ["those with a value"] * group.with_value)
 
 
-def span(first: str | None, last: str | None) -> str:
-    """From one day or wave to another, or nothing in a study without rounds."""
-    return " to ".join(end for end in dict.fromkeys((first, last)) if end)
-
-
-def percent(share: float, high: float | None = None) -> str:
-    """A share. Those of one interval get the same decimals, which its `high` end decides."""
-    return f"{_hundredths(share, high or share)}%"
+def percent(share: float) -> str:
+    return f"{_hundredths(share, share)}%"
 
 
 def plus_minus(margin: float) -> str:
@@ -74,10 +69,6 @@ def p_value(chance: float) -> str:
     return "< 0.001" if chance < 0.001 else f"{chance:.{3 if chance < 0.1 else 2}f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def stored(reports: int, waiting: int) -> str:
     return counted(reports, "report") + (f" ({waiting:,} waiting)" if waiting else "")
 
@@ -96,4 +87,5 @@ def _digits(row: Mapping[str, Any], value: float) -> str:
 
 
 def _hundredths(share: float, size: float) -> str:
+    """`size` decides the decimals, so that the numbers of one interval get the same."""
     return f"{100 * share:z.{2 if 0 < size < 0.01 else 1}f}".replace("-", "−")

@@ -13,11 +13,12 @@ from veilband.results.cards import Card
 from veilband.results.rows import Row
 from veilband.results.tables import Column, Section, Table, count_column, name_column, plain_table
 from veilband.results.views import View
-from veilband.results.wording import JOIN, counted, labels, percent, plus_minus
+from veilband.results.wording import JOIN, labels, percent, plus_minus
 from veilband.stats.planner import plan_for
 from veilband.stats.power import Comparison, participants_to_detect, power
 from veilband.stats.sizing import Margin, Need, level_mix, margins, participants_needed
 from veilband.study import Study, limits
+from veilband.text import counted
 
 MIXES = {
     "even": "Even",

@@ -12,6 +12,7 @@ from veilband.page.inside.occasion import Occasion
 from veilband.page.inside.overview import overview
 from veilband.page.inside.screens import Button, Details, Facts, Options, Points, Screen, Text, back_to
 from veilband.protocol.exchanges import Exchange
+from veilband.text import counted
 
 _STAGES = 5
 
@@ -87,7 +88,7 @@ class Joining:
         summary = [
             ("Study", study.title, ""),
             ("Privacy setting", consent.choices[0].name, ""),
-            ("You send", f"At most {wording.reports(self.proposal.allowance.reports)}", ""),
+            ("You send", f"At most {counted(self.proposal.allowance.reports, 'report')}", ""),
         ]
         blocks = [
             Facts(summary),

@@ -20,10 +20,6 @@ def period(first: dt.date | None, last: dt.date | None) -> str:
     return f"{day}{'' if first.month == last.month else f' {month}'} to {date_wording(last)}"
 
 
-def reports(count: int) -> str:
-    return f"{count} report{'' if count == 1 else 's'}"
-
-
 def sections(every: Iterable[Section], keys: Collection[str]) -> list[Block]:
     blocks: list[Block] = []
     for section in every:
