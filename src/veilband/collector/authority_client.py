@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from typing import Any
+from typing import TypeVar
 
 import aiohttp
 import msgspec
@@ -20,9 +20,7 @@ from veilband.service.settings import CREDENTIAL, Folder
 _TIMEOUT = aiohttp.ClientTimeout(total=10)
 _IDLE_SECONDS = 15
 
-_KEYS = msgspec.json.Decoder(messages.Keys)
-_PLAN = msgspec.json.Decoder(messages.PlanReply)
-_STANDING = msgspec.json.Decoder(StudyStanding)
+T = TypeVar("T")
 
 
 class AuthorityClient:
@@ -42,25 +40,24 @@ class AuthorityClient:
         )
 
     async def keys(self, tickets: list[bytes]) -> list[Grant | Denial]:
-        reply: messages.Keys = await self._call(messages.KEYS, messages.KeyRequest(tickets), _KEYS)
+        reply = await self._call(messages.KEYS, messages.KeyRequest(tickets), messages.Keys)
         if len(reply.grants) != len(tickets):
             raise _down("it sent the wrong number of keys")
         return reply.grants
 
     async def plan(self, pin: bytes) -> bytes:
-        reply: messages.PlanReply = await self._call(messages.PLANS, messages.PlanRequest(pin), _PLAN)
+        reply = await self._call(messages.PLANS, messages.PlanRequest(pin), messages.PlanReply)
         if messages.pin_of(reply.plan) != pin:
             raise _down("it sent a plan that does not match its pin")
         return reply.plan
 
     async def standing(self, pin: bytes) -> StudyStanding:
-        standing: StudyStanding = await self._call(messages.STUDIES, messages.PlanRequest(pin), _STANDING)
-        return standing
+        return await self._call(messages.STUDIES, messages.PlanRequest(pin), StudyStanding)
 
     async def close(self) -> None:
         await self._session.close()
 
-    async def _call(self, path: str, request: object, decoder: msgspec.json.Decoder[Any]) -> Any:
+    async def _call(self, path: str, request: object, reply_type: type[T]) -> T:
         body, headers = msgspec.json.encode(request), self._headers
         try:
             async with self._session.post(
@@ -68,7 +65,7 @@ class AuthorityClient:
             ) as response:
                 content = await response.read()
             if response.status == 200:
-                return decoder.decode(content)
+                return msgspec.json.decode(content, type=reply_type)
         except aiohttp.ClientConnectorError as error:
             raise _down(str(error)) from None
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
@@ -79,7 +76,7 @@ class AuthorityClient:
         self._headers = self._read_credential()
         if self._headers == headers:
             raise _down("it refuses the collector's credential")
-        return await self._call(path, request, decoder)
+        return await self._call(path, request, reply_type)
 
     def _read_credential(self) -> dict[str, str]:
         credential = self._folder.secret(CREDENTIAL)

@@ -23,6 +23,7 @@ from veilband.stats.tally import Counts, Tally
 from veilband.text import quoted
 
 _CONNECT_SECONDS = 10
+_open_file = lru_cache(maxsize=1)(ReportFile)
 
 Advance = Callable[[int], None]
 """Takes the number of reports just done."""
@@ -40,16 +41,26 @@ class RoundCheck:
     damage: str | None
 
 
-class _Piece(NamedTuple):
-    """Some reports to count: themselves, or a file and the number of a block in it."""
+class _Counted(NamedTuple):
+    strata: Mapping[int, Mapping[int, Counts]]
+    misfits: int
+
+
+@dataclass(frozen=True, repr=False)
+class _Piece:
+    """Some reports to count: themselves, or a file and the number of a block in it.
+
+    Dask neither looks inside this nor can log what it holds.
+    """
 
     plan: bytes
     reports: Chunk | tuple[Path, int]
 
-
-class _Counted(NamedTuple):
-    strata: Mapping[int, Mapping[int, Counts]]
-    misfits: int
+    def __call__(self) -> _Counted:
+        found = self.reports
+        source = found if isinstance(found, Chunk) else _open_file(found[0]).block(found[1])
+        tally = tally_of(read_plan(self.plan), source.encoded, source.strata)
+        return _Counted(tally.strata, len(source.encoded) - tally.reports)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +79,7 @@ Counter = Callable[[_Jobs], _Sums]
 
 
 def count_here(jobs: _Jobs) -> _Sums:
-    return ((claim, _count(piece)) for claim, piece in jobs)
+    return ((claim, piece()) for claim, piece in jobs)
 
 
 def recount(rounds: list[StoredRound], counter: Counter, advance: Advance) -> list[RoundCheck]:
@@ -132,7 +143,7 @@ def dask_counter(address: str) -> Iterator[Counter]:
     def count_there(jobs: _Jobs) -> _Sums:
         pending: deque[tuple[_Claim, Any]] = deque()
         for claim, piece in jobs:
-            pending.append((claim, client.submit(_Task(piece), pure=False)))
+            pending.append((claim, client.submit(piece, pure=False)))
             # Enough to keep every thread busy, and no more: memory stays bounded.
             if len(pending) > 2 * threads:
                 yield outcome(*pending.popleft())
@@ -143,16 +154,6 @@ def dask_counter(address: str) -> Iterator[Counter]:
         if not (threads := sum(client.nthreads().values())):
             raise VeilbandError(f"The Dask cluster at {quoted(address)} has no workers. Start some.")
         yield count_there
-
-
-@dataclass(frozen=True, repr=False)
-class _Task:
-    """Dask neither looks inside this nor can log what it holds."""
-
-    piece: _Piece
-
-    def __call__(self) -> _Counted:
-        return _count(self.piece)
 
 
 def _jobs(connection: sa.Connection, one: StoredRound) -> _Jobs:
@@ -168,16 +169,6 @@ def _jobs(connection: sa.Connection, one: StoredRound) -> _Jobs:
         pieces = chain(blocks, one.chunks(connection, reports.c.part >= len(files)))
     # With the empty piece, even a round that has no reports is checked.
     return ((claim, _Piece(one.study.plan_json, piece)) for piece in chain([Chunk([], [])], pieces))
-
-
-_open_file = lru_cache(maxsize=1)(ReportFile)
-
-
-def _count(piece: _Piece) -> _Counted:
-    found = piece.reports
-    source = found if isinstance(found, Chunk) else _open_file(found[0]).block(found[1])
-    tally = tally_of(read_plan(piece.plan), source.encoded, source.strata)
-    return _Counted(tally.strata, len(source.encoded) - tally.reports)
 
 
 def _checks(sums: _Sums, advance: Advance) -> Iterator[tuple[RoundCheck, Tally]]:
