@@ -1,30 +1,37 @@
-import io
-
 import pytest
 
 from veilband.errors import DataError
-from veilband.sources.delimited import LONGEST_LINE, read_records
+from veilband.sources.delimited import LONGEST_LINE
 from veilband.sources.tables.reader import read_texts
 
 
-def records(content, needed=("label",), optional=("email",)):
-    return list(read_records(io.BytesIO(content), "people.csv", needed, optional))
+@pytest.fixture
+def records(tmp_path):
+    def read(content):
+        (path := tmp_path / "people.csv").write_bytes(content)
+        table = read_texts(path, ["label"])
+        named = {
+            name.lower(): at for at, name in enumerate(table.header) if name.lower() in ("label", "email")
+        }
+        return [(line, {name: cells[at] for name, at in named.items()}) for line, cells in table.rows]
+
+    return read
 
 
-def test_records_carry_the_line_on_which_they_start():
+def test_records_carry_the_line_on_which_they_start(records):
     content = b'Participants\n\nLabel ;note\nAnn;"two\nlines"\n;\n Bo ;;\n'
     assert records(content) == [(4, {"label": "Ann"}), (7, {"label": "Bo"})]
 
 
-def test_a_title_that_is_also_a_name_is_not_the_header():
+def test_a_title_that_is_also_a_name_is_not_the_header(records):
     assert records(b"Label,,\nid,label,email\n1,Ann,a\n") == [(3, {"label": "Ann", "email": "a"})]
 
 
-def test_a_value_that_is_also_a_name_is_not_the_header():
+def test_a_value_that_is_also_a_name_is_not_the_header(records):
     assert records(b",label\n0,label\n") == [(2, {"label": "label"})]
 
 
-def test_in_one_column_nothing_separates():
+def test_in_one_column_nothing_separates(records):
     assert [cells["label"] for _, cells in records(b'label\nLee, Ann\n\n  \n""\nA;B\n')] == [
         "Lee, Ann",
         "",
@@ -46,7 +53,7 @@ def test_in_one_column_nothing_separates():
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_bad_files_are_named(content, message):
+def test_bad_files_are_named(records, content, message):
     with pytest.raises(DataError, match=f"people.csv.*{message}"):
         records(content)
 

@@ -1,8 +1,8 @@
 import pytest
 
 from veilband.errors import DataError
-from veilband.sources.numbers import decimal_marks, parse_number
-from veilband.study.spelling import readings
+from veilband.sources.exports.cells import amounts
+from veilband.study.spelling import Spelling, decimal_marks, possible_numbers, readings
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ from veilband.study.spelling import readings
     ],
 )
 def test_a_number_that_gives_its_spelling_away(text, number):
-    assert parse_number(text, set()) == number
+    assert possible_numbers(text, set()) == [number]
 
 
 @pytest.mark.parametrize(
@@ -33,15 +33,19 @@ def test_a_number_that_gives_its_spelling_away(text, number):
 def test_other_text_is_no_number(text):
     assert readings(text) == {}
     with pytest.raises(DataError, match="not a number"):
-        parse_number(text, set())
+        amounts([text or "x"], 100, str)
 
 
 @pytest.mark.parametrize(("column", "number"), [(["61,5"], 8.2), (["61.5"], 8200), (["1,000,000"], 8200)])
 def test_the_column_settles_a_doubtful_number(column, number):
-    assert parse_number("8,200", decimal_marks(["8,200", "640", *column])) == number
+    assert possible_numbers("8,200", decimal_marks(["8,200", "640", *column])) == [number]
 
 
 @pytest.mark.parametrize("column", [["640", "12,480"], ["61,5", "61.5"]])
-def test_an_unsettled_number_is_refused(column):
+def test_an_unsettled_number_keeps_both_meanings(column):
+    assert possible_numbers("8,200", decimal_marks(column)) == [8.2, 8200]
+
+
+def test_an_unsettled_number_is_refused():
     with pytest.raises(DataError, match=r"may mean 8\.2 or 8200"):
-        parse_number("8,200", decimal_marks(column))
+        Spelling(usual_mark=None).number("8,200", float, large=True)

@@ -35,19 +35,6 @@ class Row(NamedTuple):
     cells: Sequence[str]
 
 
-def read_records(
-    file: IO[bytes], source: str, needed: Sequence[str], optional: Sequence[str] = ()
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """The line and the named cells, stripped, of each row below the header. `source` names the file."""
-    rows = read_rows(file, source, [*needed, *optional])
-    head = list(islice(rows, HEAD_ROWS))
-    header = find_header(head, source, [*needed, *optional])
-    positions = find_columns(header.cells, source, needed, optional)
-    for row in chain(head[head.index(header) + 1 :], rows):
-        cells = fitted(row, header, source)
-        yield row.line, {name: cells[position].strip() for name, position in positions.items()}
-
-
 def read_rows(file: IO[bytes], source: str, names: Sequence[str] = ()) -> Iterator[Row]:
     """Every row that is not empty, titles and headers too. Expected column `names` settle the separator."""
     with open_text(file, source) as text:

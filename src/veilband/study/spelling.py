@@ -37,6 +37,18 @@ def readings(text: str) -> dict[str, float]:
     return found
 
 
+def decimal_marks(texts: Iterable[str]) -> set[str]:
+    """The decimal marks that a column gives away, as 61,5 and 1,234.5 do and 8,200 does not."""
+    marked = (readings(text) for text in set(texts) if "," in text or "." in text)
+    return {mark for found in marked if len(found) == 1 for mark in found}
+
+
+def possible_numbers(text: str, marks: set[str]) -> list[float]:
+    """What a text may mean in a column with these decimal marks: no number, one, or two in rising order."""
+    found = readings(text)
+    return sorted({found[mark] for mark in found.keys() & marks or found})
+
+
 @dataclass
 class Spelling:
     """How one column, or one typed value, spells its numbers."""
@@ -69,7 +81,11 @@ class Spelling:
         if self.mark is None and len(set(map(meaning, found.values()))) > 1:
             # The usual mark must suit the numbers: 8,200 is a day's steps, and 8.200 is hardly 8.2 of them.
             if not self.usual_mark or (self.usual_mark in text) == large:
-                raise ambiguous(text, sorted(found.values()))
+                low, high = sorted(found.values())
+                raise DataError(
+                    f"{quoted(text)} may mean {low:g} or {high:g}, and no other number settles which. Write "
+                    "numbers without marks between thousands, and with more or fewer than three decimals."
+                )
             self.mark = self.usual_mark
         if self.mark and self.mark not in found:
             raise DataError(
@@ -77,10 +93,3 @@ class Spelling:
                 "above it. Spell all numbers of the column in one way."
             )
         return found[self.mark or max(found)]
-
-
-def ambiguous(text: str, numbers: list[float]) -> DataError:
-    return DataError(
-        f"{quoted(text)} may mean {numbers[0]:g} or {numbers[1]:g}, and no other number settles which. "
-        "Write numbers without marks between thousands, and with more or fewer than three decimals."
-    )

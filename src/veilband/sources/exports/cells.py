@@ -6,8 +6,9 @@ from typing import TypeVar
 
 from veilband.errors import DataError
 from veilband.sources.exports.times import DateOrder, parse_time
-from veilband.sources.numbers import decimal_marks, parse_number, possible_numbers
 from veilband.study.attribute import NO_VALUE, match_key
+from veilband.study.spelling import decimal_marks, possible_numbers
+from veilband.text import quoted
 
 _PLACEHOLDERS = NO_VALUE | {
     "-",
@@ -40,7 +41,8 @@ def amounts(texts: Sequence[str], most: float, place: Place) -> list[float]:
     def amount(text: str) -> float:
         if is_placeholder(text):
             return 0
-        numbers = possible_numbers(text, marks) or [parse_number(text, marks)]
+        if not (numbers := possible_numbers(text, marks)):
+            raise DataError(f"{quoted(text)} is not a number. Correct it, or leave the cell empty.")
         # 8,200 steps are thousands, and 61.500 beats a minute are not.
         return max((number for number in numbers if 0 <= number <= most), default=0)
 

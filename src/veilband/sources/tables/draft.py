@@ -7,13 +7,13 @@ from datetime import date
 import numpy as np
 
 from veilband.errors import DataError, StudyError
-from veilband.sources.numbers import decimal_marks, possible_numbers
 from veilband.sources.tables.batch import Wanted
 from veilband.sources.tables.codes import Progress
 from veilband.sources.tables.columns import Column, column_values
 from veilband.sources.tables.reader import read_batches
 from veilband.study import Study, limits
 from veilband.study.attribute import NO_VALUE, match_key
+from veilband.study.spelling import decimal_marks, possible_numbers
 from veilband.study.templates import study_text, toml_value
 from veilband.text import quoted
 

@@ -6,9 +6,9 @@ from operator import itemgetter
 
 from veilband.errors import DataError
 from veilband.sources.delimited import HEAD_ROWS, Row, find_columns, find_header, fitted, is_total
-from veilband.sources.numbers import decimal_marks
 from veilband.sources.tables.batch import Batch, Wanted
 from veilband.study.attribute import NO_VALUE, match_key
+from veilband.study.spelling import decimal_marks
 from veilband.text import quoted
 
 BATCH_CELLS = 2**19

@@ -38,8 +38,10 @@ def read(file: File, records: Records) -> bool:
     if re.match(r"(?=.*timezone).*stride_length_walking", file.head[:4000]):
         # The profile is only a hint: without it, the machine's zone serves.
         with suppress(DataError):
-            for _, row in delimited.read_records(file.stream, file.name, ["timezone"]):
-                records.usual_zone = find_zone(row["timezone"])
+            header, *rows = delimited.read_rows(file.stream, file.name, ["timezone"])
+            (at,) = delimited.find_columns(header.cells, file.name, ["timezone"]).values()
+            for row in rows:
+                records.usual_zone = find_zone(delimited.fitted(row, header, file.name)[at].strip())
         return True
     kind = _kind(file)
     if kind == "steps":

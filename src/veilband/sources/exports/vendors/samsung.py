@@ -9,7 +9,7 @@ from veilband.sources.exports.sleep import SleepLog
 from veilband.sources.exports.tables import Layout, Table
 from veilband.sources.exports.timeline import Rank, Row
 from veilband.sources.exports.times import DAY, date_of, offset_at, seconds
-from veilband.sources.numbers import possible_numbers
+from veilband.study.spelling import possible_numbers
 
 _ALL_DEVICES = -2
 _ASLEEP = (40002, 40003, 40004)
