@@ -35,7 +35,8 @@ class Analyst:
     def __init__(self, home: Home = None, study: str | None = None) -> None:
         self.home = home_folder(home, "analyst")
         self._take_up(saved.find(self.home, study))
-        self._study = self.plan.study
+        self.study = self.plan.study
+        """With the amendments that the latest query met."""
 
     @classmethod
     def join(
@@ -45,11 +46,6 @@ class Analyst:
         folder = home_folder(home, "analyst")
         membership = saved.join(folder, Invitation.decode(invitation), read_ca(ca_file))
         return cls(folder, membership.key.full_name)
-
-    @property
-    def study(self) -> Study:
-        """With the amendments that the latest query met."""
-        return self._study
 
     def query(
         self,
@@ -81,7 +77,7 @@ class Analyst:
             standing = client.run(
                 _from("authority", read_standing(self._membership.authority, self._membership.credential))
             )
-            self._study = as_amended(self._membership.plan, standing.study.amended)
+            self.study = as_amended(self._membership.plan, standing.study.amended)
         query, caption = _fitted(query, self.study)
         content = client.run(retrying(lambda: self._ask(query)))
         try:
@@ -91,7 +87,7 @@ class Analyst:
                 f"The collector's answer cannot be read ({error}). Upgrade Veilband."
             ) from None
         result = Result(answer, query=query, caption=caption)
-        self._study = result.study
+        self.study = result.study
         return result
 
     def _take_up(self, membership: saved.Membership) -> None:

@@ -7,7 +7,7 @@ from typing import get_args
 
 from veilband.errors import DataError
 from veilband.privacy.plan import PLAN_VERSION
-from veilband.protocol.queries import Grouping, Query
+from veilband.protocol.queries import Grouping, Query, categories_among
 from veilband.study import Study
 from veilband.study.attribute import match_key
 from veilband.study.rounds import as_date
@@ -45,15 +45,10 @@ def query_from(
         by=_grouping(study, by),
         confidence=float(confidence),
         assume_independent=bool(assume_independent),
-        among={str(name): _categories(study, name, labels) for name, labels in (among or {}).items()},
+        among={name: tuple(categories) for name, categories in categories_among(among or {}, study).items()},
         tally=bool(figures),
         version=PLAN_VERSION,
     )
-
-
-def _categories(study: Study, name: object, labels: object) -> tuple[str, ...]:
-    group = study.group(name)
-    return tuple(group.categories[code] for code in sorted(group.categories_named(labels)))
 
 
 def _each(given: object) -> list[object]:

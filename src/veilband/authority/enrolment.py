@@ -8,8 +8,9 @@ import sqlalchemy as sa
 from veilband.authority.records import Finder, Record, Saver, as_day, lock_by_credential, read_draws
 from veilband.authority.registry import Registered, Registry
 from veilband.authority.schema import hashed, identity, participants
-from veilband.authority.windows import utc_day, window
+from veilband.authority.windows import utc_day
 from veilband.protocol import problems
+from veilband.protocol.joining import dates_at
 from veilband.protocol.messages import (
     Enrolment,
     EnrolmentRequest,
@@ -155,8 +156,8 @@ def _day_of_consent(entry: Registered, claimed: date | None, newcomer: bool, now
     waves = rounds is not None and bool(rounds.waves)
     if claimed is None:
         return problems.WRONG_DAY.saying("Give the wearer's date as `day`.") if waves else utc_day(now)
-    opens, closes = window(claimed, claimed)
-    if not opens <= now < closes:
+    earliest, latest = dates_at(now)
+    if not earliest <= claimed <= latest:
         return problems.WRONG_DAY.at(now) if rounds else utc_day(now)
     if rounds and waves and newcomer and claimed > rounds.end:
         return problems.NOT_ENROLLING.saying(f"Enrolment ended on {rounds.end}.").at(now)

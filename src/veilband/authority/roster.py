@@ -147,11 +147,7 @@ class Roster:
 
     def _by_label(self, entry: Registered, labels: Sequence[str]) -> dict[str | None, Holder]:
         with self._database.reading() as connection:
-            return {
-                label: holder
-                for start in range(0, len(labels), _PART)
-                for label, holder in by_label(connection, entry.id, labels[start : start + _PART]).items()
-            }
+            return by_label(connection, entry.id, labels)
 
     def _in_parts(
         self, work: Callable[[sa.Connection, Sequence[T]], list[Holder]], items: Sequence[T]

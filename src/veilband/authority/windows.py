@@ -10,16 +10,13 @@ Window = tuple[float, float]
 _HOUR = 3600
 
 
-def window(first: date, last: date) -> Window:
-    """While it is one of these days anywhere, from UTC+14 to UTC−12."""
-    return _midnight(first) - 14 * _HOUR, _midnight(last) + 36 * _HOUR
-
-
 def round_window(rounds: Rounds | None, number: int) -> Window:
-    """While a round takes tickets."""
+    """A round takes tickets while it is one of its open days anywhere, from UTC+14 to UTC−12."""
     if rounds is None:
         return -float("inf"), float("inf")
-    return window(rounds.first_day(number), rounds.closing_day(number))
+    return _midnight(rounds.first_day(number)) - 14 * _HOUR, _midnight(
+        rounds.closing_day(number)
+    ) + 36 * _HOUR
 
 
 def utc_day(now: float) -> date:

@@ -55,7 +55,7 @@ def admit(connection: sa.Connection, study: StoredStudy, fresh: Batches, decoded
         ((number, stratum),) = full
         tallies.add(connection, study, {number: Tally.of(decoded, stratum)})
     else:
-        _release(connection, study, full)
+        tallies.add(connection, study, _by_round(study.plan, full))
 
 
 def release_closed(database: Database, study: StoredStudy, closed_rounds: int) -> None:
@@ -72,7 +72,8 @@ def release_closed(database: Database, study: StoredStudy, closed_rounds: int) -
                 return
         with short_write(database) as connection:
             lock_studies(connection, [study])
-            _release(connection, study, _batches(study, connection.execute(take).all()))
+            taken = _batches(study, connection.execute(take).all())
+            tallies.add(connection, study, _by_round(study.plan, taken))
 
 
 def count_waiting(
@@ -112,10 +113,6 @@ def tally_of(plan: Plan, encoded: Sequence[bytes] | Bytes, strata: Sequence[int]
     if not plan.study.groups:
         return Tally.of(reports)
     return Tally.of(replace(reports, strata=np.asarray(strata, np.uint8)[fits]))
-
-
-def _release(connection: sa.Connection, study: StoredStudy, batches: Batches) -> None:
-    tallies.add(connection, study, _by_round(study.plan, batches))
 
 
 def _by_round(plan: Plan, batches: Batches) -> dict[int, Tally]:

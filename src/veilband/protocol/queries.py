@@ -68,7 +68,7 @@ def select(query: Query, study: Study) -> Selection:
     if query.crosstabs is not None or query.attributes:
         named = {_crosstab(names, study) for names in query.crosstabs or ()}
         crosstabs = tuple(each for each in study.crosstabs if each in named)
-    among = _among(query.among, study)
+    among = categories_among(query.among, study)
     pairs = tuple((name, category) for name, categories in among.items() for category in categories)
     selection = Selection(
         attributes, crosstabs, _periods(query, study.rounds), pairs, study.strata_among(among)
@@ -102,7 +102,8 @@ def _check_size(selection: Selection, study: Study) -> None:
             )
 
 
-def _among(given: Mapping[str, object], study: Study) -> dict[str, list[str]]:
+def categories_among(given: Mapping[str, object], study: Study) -> dict[str, list[str]]:
+    """Groups and their categories, as the study spells and orders them."""
     named = {}
     for name, labels in given.items():
         if (group := study.group(name)) in named:

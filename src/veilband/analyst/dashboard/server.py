@@ -6,12 +6,11 @@ from collections.abc import Callable
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.datastructures import MutableHeaders
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from veilband.analyst.analyst import Analyst
 from veilband.analyst.dashboard import planning, views
@@ -51,6 +50,7 @@ def serve(analyst: Analyst, port: int, caption: str, announce: Callable[[str], N
     config = uvicorn.Config(
         app, log_level="error", access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=1
     )
+    config.headers += _HEADERS.items()
     with listener:
         announce(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/")
         uvicorn.Server(config).run([listener])
@@ -102,14 +102,4 @@ def _guarded(app: ASGIApp, token: str) -> ASGIApp:
         await (app if known else refusal)(scope, receive, send)
 
     # A site that points its own name at this machine still sends that name as the host.
-    with_host = TrustedHostMiddleware(with_token, allowed_hosts=[_LOOPBACK, "localhost"])
-
-    async def with_headers(scope: Scope, receive: Receive, send: Send) -> None:
-        async def adding(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
-            await send(message)
-
-        await with_host(scope, receive, adding)
-
-    return with_headers
+    return TrustedHostMiddleware(with_token, allowed_hosts=[_LOOPBACK, "localhost"])
