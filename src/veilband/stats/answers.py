@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,23 +27,14 @@ class Asked:
     """The public groups that the tallies are limited to."""
     by_period: bool = False
     """Whether periods are kept apart. Then, as among groups, nothing is shrunk: it would narrow gaps."""
-    within: bool = True
-    """Whether to give the shares among those with a value, and within the rows and columns of cross-tabs."""
     tally: Literal["by-stratum", "pooled", "none"] = "by-stratum"
     """How much of the tally travels, for figures."""
 
 
 def period_of(
-    tally: Tally,
-    asked: Asked,
-    *,
-    label: str = "all",
-    first_day: str | None = None,
-    last_day: str | None = None,
-    rounds: Sequence[int] = (),
-    waiting: int = 0,
+    tally: Tally, asked: Asked, *, label: str = "all", rounds: Sequence[int] = (), **fields: Any
 ) -> Period:
-    """`rounds` are those that the tally pools."""
+    """`rounds` are those that the tally pools. `fields` are the period's others, such as its days."""
     estimates = estimate_tally(
         tally,
         confidence=asked.confidence,
@@ -51,18 +42,10 @@ def period_of(
         rounds_pooled=len(rounds),
         attributes=asked.attributes,
         crosstabs=asked.crosstabs,
-        within=asked.within,
         shrink=not (asked.among or asked.by_period),
     )
-    return Period(
-        label=label,
-        first_day=first_day,
-        last_day=last_day,
-        estimates=estimates,
-        rounds=tuple(rounds),
-        waiting=waiting,
-        tally=None if asked.tally == "none" else _packed(tally, asked),
-    )
+    packed = None if asked.tally == "none" else _packed(tally, asked)
+    return Period(label=label, estimates=estimates, rounds=tuple(rounds), tally=packed, **fields)
 
 
 def answer_of(plan: Plan, asked: Asked, periods: Sequence[Period], study: Study | None = None) -> Answer:
