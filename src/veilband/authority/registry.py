@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from hashlib import blake2s
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -60,12 +61,6 @@ class Registered:
         if joined_on and (rounds := self.study.rounds) and rounds.waves:
             return round_window(rounds.of_wearer(date.fromisoformat(joined_on)), number)
         return self.windows[number]
-
-
-class Revision(NamedTuple):
-    number: int
-    day: str
-    changes: list[Change]
 
 
 class Registry:
@@ -147,13 +142,17 @@ class Registry:
             )
         return found
 
-    def revisions(self, entry: Registered) -> list[Revision]:
-        """What each amendment changed, in order."""
+    def revisions(self, entry: Registered) -> list[dict[str, object]]:
+        """Each change that an amendment made, in order, with its revision and day."""
         chosen = sa.select(amendments).where(amendments.c.study == entry.id).order_by(amendments.c.revision)
         with self._database.reading() as connection:
             rows = connection.execute(chosen).all()
         texts = [as_amended(entry.plan, document) for document in (None, *(row.document for row in rows))]
-        return [Revision(row.revision, row.day, changes(*texts[at : at + 2])) for at, row in enumerate(rows)]
+        return [
+            {"revision": row.revision, "day": row.day, **change._asdict()}
+            for row, (old, new) in zip(rows, pairwise(texts), strict=True)
+            for change in changes(old, new)
+        ]
 
     def close(self, entry: Registered) -> None:
         with self._database.writing() as connection:

@@ -85,11 +85,7 @@ def amend(folder: Path, study_file: Path) -> None:
 def revisions(folder: Path, study: str | None, output_format: str) -> None:
     """List what each amendment changed. Revision 0 is the study as it was registered."""
     with opened_roster(folder) as roster:
-        rows = [
-            {"revision": revision.number, "day": revision.day, **change._asdict()}
-            for revision in roster.registry.revisions(roster.registry.named(study))
-            for change in revision.changes
-        ]
+        rows = roster.registry.revisions(roster.registry.named(study))
     show(output_format, {"changes": rows}, rows, ["revision", "day", "key", "old", "new"])
 
 

@@ -64,7 +64,6 @@ def join(
     invitation: str, setting: str | None, yes: bool, cap: str | None, ca_file: Path | None, home: Path | None
 ) -> None:
     """Read a study's terms, choose a privacy setting, and join if you agree. INVITATION may be a link."""
-    from veilband.device.choices import setting_name
 
     def choose(consent: Consent) -> Fraction:
         click.echo(consent.text + "\n")
@@ -75,8 +74,8 @@ def join(
             click.echo(terms.text + "\n")
         if not yes and not _at_terminal():
             raise VeilbandError("There is no terminal to ask on. To agree to these terms, add --yes.")
-        name = setting_name(terms.study, terms.level)
-        return yes or click.confirm(f"Do you agree to take part, with the setting {quoted(name)}?", err=True)
+        name = quoted(terms.name)
+        return yes or click.confirm(f"Do you agree to take part, with the setting {name}?", err=True)
 
     joined = vb.Device.join(
         invitation, choose if setting is None else setting, home, consent=agree, cap=cap, ca_file=ca_file

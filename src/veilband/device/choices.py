@@ -36,8 +36,9 @@ class Choice(msgspec.Struct, frozen=True):
     """False if it would pass the home's cap."""
     weight: Fraction
     epsilon: Fraction
-    """What one report spends."""
+    """The personal budget ε_i, which one report spends."""
     total: Fraction
+    """The most that the study can take, with what it has taken already."""
 
 
 class Allowance(msgspec.Struct, frozen=True):

@@ -4,9 +4,9 @@ import datetime as dt
 from fractions import Fraction
 from typing import Literal
 
-import msgspec
+from msgspec.structs import astuple
 
-from veilband.device.choices import Allowance
+from veilband.device.choices import Allowance, Choice
 from veilband.device.consent import Consent, Hosts, consent_for
 from veilband.device.ledger import Ledger
 from veilband.device.schedule import rounds_left
@@ -65,42 +65,27 @@ class Proposal(Secret, frozen=True):
         """The terms at a level, or at the stricter one that the wearer had. Refused if they pass the cap."""
         allowance, study = self.allowance, self.study
         level = level if allowance.kept is None else min(level, allowance.kept)
-        total = allowance.total(level)
-        if not allowance.fits(level):
+        (choice,) = allowance.choices([level])
+        total, home_total = choice.total, allowance.elsewhere + choice.total
+        if not choice.allowed:
             fitting = [weight for at, weight in enumerate(study.levels) if allowance.fits(at)]
             advice = f"Choose a weight of {fitting[-1]} or less, leave" if fitting else "Leave"
             raise CannotJoin(
                 f"The study {quoted(study.name)} would take up to ε = {figure(total)}, and bring this home's "
-                f"total to {figure(allowance.elsewhere + total)}, past its cap of {figure(allowance.cap)}. "
+                f"total to {figure(home_total)}, past its cap of {figure(allowance.cap)}. "
                 f"{advice} another study, or raise the cap with --cap (cap= in Python).",
                 "cap",
             )
-        return Terms(
-            self,
-            study,
-            level,
-            study.levels[level],
-            study.budget(level),
-            total,
-            allowance.elsewhere + total,
-            allowance.cap,
-            allowance.reports,
-        )
+        return Terms(*astuple(choice), self, study, home_total, allowance.cap, allowance.reports)
 
 
-class Terms(msgspec.Struct, frozen=True):
+class Terms(Choice, frozen=True):
     """What a wearer is asked to agree to. `text` says it in plain words."""
 
     proposal: Proposal
     study: Study
-    level: int
-    weight: Fraction
-    epsilon: Fraction
-    """The personal budget ε_i, which one report spends."""
-    total: Fraction
-    """The most that the study can take, with what it has taken already."""
     home_total: Fraction
-    """The same, over all the home's studies."""
+    """The total, over all the home's studies."""
     cap: Fraction
     reports: int
     """How many more reports the study may have."""
