@@ -58,7 +58,7 @@ def _each(given: object) -> list[object]:
 def _names(study: Study, given: object) -> tuple[str, ...]:
     """The study's own names for attributes given one by one, or in one text with commas."""
     names = [name for each in _each(given) for name in _split(study, str(each))]
-    return tuple(dict.fromkeys(study.attributes[study.position(name)].name for name in names))
+    return tuple(dict.fromkeys(study.attribute(name).name for name in names))
 
 
 def _split(study: Study, text: str) -> list[str]:

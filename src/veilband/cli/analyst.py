@@ -142,7 +142,7 @@ def compare(
     from veilband.results.measures import Measure
 
     asker, measure = vb.Analyst(home, study), Measure(attribute, at_least, below, categories or None)
-    outcome = asker.study.attributes[asker.study.position(attribute)]
+    outcome = asker.study.attribute(attribute)
     if measure.kind == "mean" and not (mean or outcome.mean_range):
         ways = f"--at-least or --below with one of {listed(outcome.edges)}, or " * bool(outcome.edges)
         raise click.UsageError(

@@ -201,7 +201,7 @@ def parse_mix(study: Study, text: str | None) -> list[float] | None:
 
 def _margin_rows(study: Study, found: Sequence[Margin]) -> list[dict[str, Any]]:
     def width(name: str) -> float | None:
-        ends = study.attributes[study.position(name)].mean_range
+        ends = study.attribute(name).mean_range
         return ends[1] - ends[0] if ends else None
 
     return [
@@ -282,8 +282,7 @@ def _outcomes(
         if mean or not (named or each.has_categories):
             yield f"mean of {each.name}", mean_outcome(study, position)
             continue
-        with_value = each.categories[: each.size - (not each.required)]
-        labels = categories or (None if named else with_value[len(with_value) // 2 :])
+        labels = categories or (None if named else each.with_value[len(each.with_value) // 2 :])
         outcome = share_outcome(study, position, at_least=at_least, below=below, categories=labels)
         first, *rest = (each.categories[code] for code in sorted(outcome.counted or ()))
         yield (

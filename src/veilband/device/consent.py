@@ -128,8 +128,7 @@ def date_wording(date: dt.date) -> str:
 
 
 def _categories(attribute: Attribute) -> str:
-    labels = attribute.categories if attribute.required else attribute.categories[:-1]
-    names = [category_wording(attribute, label) for label in labels]
+    names = [category_wording(attribute, label) for label in attribute.with_value]
     return ", ".join(names[:_MOST_CATEGORIES]) + ", ..." * (len(names) > _MOST_CATEGORIES)
 
 

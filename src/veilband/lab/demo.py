@@ -47,7 +47,7 @@ class Demo:
         """The primary outcome between the first group's categories in the last wave, and the truth."""
         study, reports = self.cohort.study, self.reports
         group, attribute = study.groups[0], max(study.attributes, key=lambda each: each.priority)
-        position, top = study.position(attribute.name), attribute.size - 1 - (not attribute.required)
+        position, top = study.position(attribute.name), len(attribute.with_value) - 1
         measure = Measure(
             attribute.name, categories=None if attribute.mean_range else [attribute.categories[top]]
         )

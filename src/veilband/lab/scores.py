@@ -87,13 +87,13 @@ def total_error(study: Study, scores: Sequence[Score]) -> float:
         if score.among is None and score.squared_error:
             name, *others = score.attributes
             low, high = (0, 1) if score.true_mean is None else _mean_range(study, name)
-            priority = 1 if others else study.attributes[study.position(name)].priority
+            priority = 1 if others else study.attribute(name).priority
             total += priority * score.squared_error / (high - low) ** 2
     return total
 
 
 def _mean_range(study: Study, name: str) -> tuple[float, float]:
-    return study.attributes[study.position(name)].mean_range or (0, 1)
+    return study.attribute(name).mean_range or (0, 1)
 
 
 def _figures(table: Sequence[Sequence[float | None]], truth: ArrayLike) -> Floats:

@@ -115,7 +115,7 @@ def _bars_card(result: ResultRows, name: str, only: _Reading) -> Card:
     rows, note = only.shares, _precision([only.bands])
     if len(rows) <= _MOST_BARS:
         chart = partial(charts.bars, rows)
-    elif result.study.attributes[result.study.position(name)].edges:
+    elif result.study.attribute(name).edges:
         chart = partial(charts.profile, rows)
     else:
         chart = partial(charts.bars, sorted(rows, key=lambda row: -row["estimate"])[:_LARGEST_BARS])

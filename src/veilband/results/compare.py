@@ -106,7 +106,7 @@ class Comparison:
 
     @cached_property
     def _attribute(self) -> str:
-        return self.result.study.attributes[self.result.study.position(self.measure.attribute)].name
+        return self.result.study.attribute(self.measure.attribute).name
 
     @cached_property
     def _words(self) -> str:

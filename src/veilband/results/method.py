@@ -77,7 +77,7 @@ def _estimates(result: ResultRows) -> Iterator[str]:
         elif study.groups:
             yield "Shares within public groups were not shrunk."
     for name in dict.fromkeys(mean.attribute for part in parts for mean in part.means):
-        ends = " to ".join(f"{end:,.12g}" for end in study.attributes[study.position(name)].mean_range or ())
+        ends = " to ".join(f"{end:,.12g}" for end in study.attribute(name).mean_range or ())
         yield (
             f"The mean of {labels(study, [name])} is of values clipped to the range {ends} "
             "and rounded at random to a grid, among those with a value, and was not shrunk."

@@ -20,7 +20,7 @@ def plot(result: ResultRows, attributes: Sequence[str]) -> Figure:
         raise VeilbandError(f"There is nothing to draw. {result.findings()[0].text}")
     cards = attribute_cards(result) + (crosstab_cards(result) if attributes or result.crosstabs_named else [])
     if attributes:
-        names = [result.study.attributes[result.study.position(name)].name for name in attributes]
+        names = [result.study.attribute(name).name for name in attributes]
         held = list(dict.fromkeys(card.title for card in cards))
         cards = [card for card in cards if set(card.attributes) == set(names)]
         if not cards:

@@ -123,8 +123,7 @@ class ResultRows(Figures):
         for group in self.study.groups:
             if group.name == name:
                 return self.answer.categories_by_group.get(name, group.categories)
-        attribute = self.study.attributes[self.study.position(name)]
-        return attribute.categories if attribute.required else attribute.categories[:-1]
+        return self.study.attribute(name).with_value
 
     def only(self, period: Period) -> Self:
         """The same result, for one of its periods."""
@@ -254,7 +253,7 @@ class ResultRows(Figures):
             yield row | period_keys
 
     def mean_row(self, period: Period, mean: Mean) -> Row:
-        unit = self.study.attributes[self.study.position(mean.attribute)].unit
+        unit = self.study.attribute(mean.attribute).unit
         row = {"attribute": mean.attribute, "estimate": mean.estimate, "low": mean.low, "high": mean.high}
         if mean.attribute in self.true_means:
             row["truth"] = self.true_means[mean.attribute]

@@ -36,10 +36,7 @@ def table_one(result: ResultRows) -> list[Card]:
 
 def _card(result: ResultRows, period: Period, group: Attribute, heading: str) -> Card:
     study = result.study
-    sections = [
-        Section(labels(study, [name]), _rows(study.attributes[study.position(name)]))
-        for name in result.attributes
-    ]
+    sections = [Section(labels(study, [name]), _rows(study.attribute(name))) for name in result.attributes]
     parts = [
         ("all", {}),
         *((category, {group.name: category}) for category in result.categories_of(group.name)),

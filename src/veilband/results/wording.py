@@ -19,7 +19,7 @@ def title(distribution: Distribution) -> str:
 
 def labels(study: Study, names: Iterable[str]) -> str:
     """Attributes as the study words them for people."""
-    attributes = (study.attributes[study.position(name)] for name in names)
+    attributes = (study.attribute(name) for name in names)
     return JOIN.join(
         each.title
         if each.unit.casefold() in each.title.casefold().split() or not each.unit

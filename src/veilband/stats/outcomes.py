@@ -35,7 +35,7 @@ class Outcome:
         study, asked, shape = plan.study, plan.questions[number].attributes, plan.shapes[number]
         codes = dict(zip(asked, np.indices(shape).reshape(len(shape), -1), strict=True))
         own, attribute = codes[self.position], study.attribute_at(self.position)
-        missing = attribute.size - (not attribute.required)
+        missing = len(attribute.with_value)
         if self.counted is not None:
             # The share without a value can only be one of everybody.
             values = np.isin(own, list(self.counted)).astype(np.float64)

@@ -95,7 +95,7 @@ def _sides(study: Study, comparison: Comparison) -> list[float]:
     if not 0 <= comparison.missing < 1 or (comparison.missing and attribute.required):
         allowed = "0, as it is required" if attribute.required else "from 0 to below 1, such as 0.1"
         raise DataError(f"The part without a value of {quoted(attribute.name)} must be {allowed}.")
-    with_value = set(range(attribute.size - (not attribute.required)))
+    with_value = set(range(len(attribute.with_value)))
     if comparison.outcome.counted is not None and not comparison.outcome.counted < with_value:
         raise DataError("For power, name some of the categories that hold a value, and not all of them.")
     if comparison.deviation is not None and not 0 < comparison.deviation <= (end - start) / 2:

@@ -58,15 +58,17 @@ class Attribute:
         return bool(self.edges or self.choices)
 
     @cached_property
-    def categories(self) -> tuple[str, ...]:
-        """The label of each category. A category's code is its position here."""
+    def with_value(self) -> tuple[str, ...]:
+        """The labels of its categories, but for "missing"."""
         if self.edges:
             edges = [repr(edge).removesuffix(".0") for edge in self.edges]
-            labels = [f"<{edges[0]}", *(f"{low} to <{high}" for low, high in pairwise(edges))]
-            labels.append(f">={edges[-1]}")
-        else:
-            labels = [str(choice) for choice in self.choices] or ["any value"]
-        return tuple(labels) if self.required else (*labels, MISSING)
+            return f"<{edges[0]}", *(f"{low} to <{high}" for low, high in pairwise(edges)), f">={edges[-1]}"
+        return tuple(map(str, self.choices)) or ("any value",)
+
+    @cached_property
+    def categories(self) -> tuple[str, ...]:
+        """The label of each category. A category's code is its position here."""
+        return self.with_value if self.required else (*self.with_value, MISSING)
 
     @property
     def size(self) -> int:

@@ -220,6 +220,9 @@ class Study:
             )
         return position
 
+    def attribute(self, name: str) -> Attribute:
+        return self.attributes[self.position(name)]
+
     def budget(self, level: int) -> Fraction:
         """A level's personal budget ε_i, exactly."""
         return self._budgets[level]

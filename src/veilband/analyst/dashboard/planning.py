@@ -109,7 +109,7 @@ def _margin_card(design: _Design, form: Form, target: float) -> tuple[Card, dict
 
 def _margin_row(study: Study, width: Margin, need: Need, parts: int) -> Row:
     """A mean's margin is in its own unit, and the target in points does not apply to it."""
-    low, high = (width.mean and study.attributes[study.position(width.attributes[0])].mean_range) or (0, 1)
+    low, high = (width.mean and study.attribute(width.attributes[0]).mean_range) or (0, 1)
     counts = (None, None) if width.mean else (need.overall, need.per_round)
     return {
         "attribute": labels(study, width.attributes) + ", mean" * width.mean,

@@ -42,9 +42,7 @@ class Coder:
         codes = bands(attribute.edges, numbers).astype(self._code_type, copy=False)
         if numbers.dtype.kind == "f" and not np.isfinite(numbers).all():
             # NaN is in the first band so far. Arithmetic, because gaps fall at random and masks branch.
-            codes += np.isnan(numbers).view(np.uint8) * codes.dtype.type(
-                attribute.size - (not attribute.required)
-            )
+            codes += np.isnan(numbers).view(np.uint8) * codes.dtype.type(len(attribute.with_value))
             codes[np.isinf(numbers)] = attribute.size
         return [codes, _scale_codes(numbers, *attribute.mean_range)] if attribute.mean_range else [codes]
 
