@@ -221,36 +221,24 @@ def _power_rows(
     participants: int,
     wanted: float,
     setting: dict[str, Any],
-    *,
-    difference: float | None,
     between: str | None,
-    baseline: float | None,
-    deviation: float | None,
-    missing: float,
-    **outcome: Any,
+    **options: Any,
 ) -> Iterator[dict[str, Any]]:
     from veilband.stats.power import Comparison, default_between, participants_to_detect, power
 
-    if difference is None:
-        if between or missing or {baseline, deviation, *outcome.values()} - {None, False, ()}:
+    assumed = {key: options.pop(key) for key in ("difference", "baseline", "deviation", "missing")}
+    if assumed["difference"] is None:
+        if between or {*assumed.values(), *options.values()} - {None, False, ()}:
             raise click.UsageError("Say what to detect with --difference, such as 0.1 for 10 points.")
         return
     between = between or default_between(planned.study)
-    for name, each in _outcomes(planned.study, **outcome):
-        comparison = Comparison(
-            outcome=each,
-            between=between,
-            difference=difference,
-            baseline=baseline,
-            deviation=deviation,
-            missing=missing,
-            **setting,
-        )
+    for name, each in _outcomes(planned.study, **options):
+        comparison = Comparison(outcome=each, between=between, **assumed, **setting)
         yield {
             "figure": name,
             "mean": each.counted is None,
             "between": between,
-            "difference": difference,
+            "difference": comparison.difference,
             "power": power(planned, comparison, participants),
             "participants_needed": participants_to_detect(planned, comparison, wanted),
         }

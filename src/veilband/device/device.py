@@ -6,7 +6,7 @@ import datetime as dt
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from veilband.device import joining, membership, reporting
 from veilband.device.calendar_file import calendar_of
@@ -28,22 +28,12 @@ from veilband.study.rounds import as_date
 from veilband.text import quoted
 
 if TYPE_CHECKING:
-    from veilband.sources.exports.read import Export
-    from veilband.sources.exports.times import DateOrder
+    from veilband.sources.exports.read import Export, Reading
 
 __all__ = ["Device", "Outcome"]
 
 Clock = Callable[[], dt.date]
 Date = dt.date | str
-
-
-class Reading(TypedDict, total=False):
-    """How to read an export, where its files cannot tell."""
-
-    timezone: str | None
-    person: str | None
-    date_order: DateOrder | None
-    progress: Callable[[int, int | None], None] | None
 
 
 class Device:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, Unpack
 
 from veilband.errors import DataError
 from veilband.sources.exports.choices import People
@@ -83,6 +83,15 @@ class Export:
         return self.days
 
 
+class Reading(TypedDict, total=False):
+    """The options of `load_export`, for those who hand them on."""
+
+    timezone: str | None
+    person: str | None
+    date_order: DateOrder | None
+    progress: Progress | None
+
+
 def load_export(
     path: str | os.PathLike[str],
     *,
@@ -144,14 +153,6 @@ def _not_an_export(path: Path) -> DataError:
     )
 
 
-def read_export(
-    path: str | os.PathLike[str],
-    *,
-    timezone: str | None = None,
-    person: str | None = None,
-    date_order: DateOrder | None = None,
-    progress: Progress | None = None,
-) -> list[Day]:
+def read_export(path: str | os.PathLike[str], **options: Unpack[Reading]) -> list[Day]:
     """The days that `load_export` finds. An export without any is an error."""
-    export = load_export(path, timezone=timezone, person=person, date_order=date_order, progress=progress)
-    return export.checked_days(path)
+    return load_export(path, **options).checked_days(path)
