@@ -26,7 +26,7 @@ def test_consent_states_the_costs_before_the_invitation_is_used(world):
         "ε = 4.5 in total",
         "at most 99 times in 100",
         "your cap of 8",
-        "<5000",
+        "under 5000",
     ):
         assert part in text
     assert "does not hide that you take part, when you report, or which setting you chose" in text

@@ -76,7 +76,8 @@ class Proposal(Secret, frozen=True):
                 f"{advice} another study, or raise the cap with --cap (cap= in Python).",
                 "cap",
             )
-        return Terms(*astuple(choice), self, study, home_total, allowance.cap, allowance.reports)
+        fields = (*astuple(choice), self, study, home_total, allowance.cap, allowance.reports)
+        return Terms(*fields)
 
 
 class Terms(Choice, frozen=True):
