@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from math import isfinite, sqrt
 
 import numpy as np
+from numpy.typing import NDArray
 
 from veilband.errors import DataError
 from veilband.stats.figures import Figure, Part
@@ -17,8 +18,6 @@ from veilband.stats.tally import Tally
 from veilband.stats.variance import Floats, coverage_of
 from veilband.stats.weights import Weights, capped, weights_of
 from veilband.text import quoted
-
-_LEAST_DISPERSION = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,12 +170,9 @@ def _by_level(sample: Sample, tally: Tally, outcome: Outcome) -> _ByLevel:
     members = _inside(members, total)
     pilot = _inside(value / members, total)
 
-    # From person to person a share varies by `s (1 - s)`. A mean varies by a part of that, its dispersion,
-    # which rounding adds to. So questions with the same grid estimate it together.
     grids = np.array([len(set(u.tolist())) for u, _ in scores.values()])
-    alike = (grids == grids[:, None]) * precision
-    dispersions = 1 - alike @ moments[:, 2] / alike.sum(axis=1) / (members * pilot * (1 - pilot))
-    one_person = members * dispersions.clip(_LEAST_DISPERSION, 1)[:, None] * np.array([-1.0, -0.5, 0.0])
+    dispersions = _dispersions(grids == grids[:, None], answers, precision, moments / members, pilot)
+    one_person = members * dispersions[:, None] * np.array([-1.0, -0.5, 0.0])
 
     a, b = np.array([plan.randomiser(number).terms for number in numbers]).T[..., None]
     centred, offsets = np.array([_products(u, v) for u, v in scores.values()]).transpose(1, 0, 2)
@@ -193,6 +189,23 @@ def _by_level(sample: Sample, tally: Tally, outcome: Outcome) -> _ByLevel:
         pilot=pilot,
         members=members,
     )
+
+
+def _dispersions(
+    same_grid: NDArray[np.bool_], answers: Floats, precision: Floats, moments: Floats, pilot: float
+) -> Floats:
+    """For each question, how much a mean varies between people, as a part of a share's `s (1 - s)`.
+
+    Rounding adds to it, so the questions with one grid estimate it together.
+    """
+    values, members, products = ((same_grid * precision) @ moments).T / (same_grid @ precision)
+    # Under a link, a grid's people may lie off the rest. That counts only where it adds to the variance.
+    off_centre = np.maximum((values - pilot * members) * (1 - 2 * pilot), 0.0)
+    lacking = ((products - off_centre) / (pilot * (1 - pilot))).clip(0, 1)
+    # A few answers tend to miss the tails, so one more is taken to lie at an end of the range.
+    count = same_grid @ answers
+    found: Floats = 1 - lacking * count / (count + 1)
+    return found
 
 
 def _ends(levels: _ByLevel, weights: Floats, reach: float) -> tuple[float, float, float, float]:
