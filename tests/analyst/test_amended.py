@@ -37,10 +37,10 @@ def test_a_later_end_and_new_labels_reach_an_analyst_who_joined_before(services,
 
 
 def test_figures_among_groups_are_the_same_however_they_are_asked_for(services, tmp_path):
-    plan = services.add_study(make_study(name="waves", rounds=WEEKS | {"waves": [0, 12]}, groups=GROUPS))
+    plan = services.add_study(make_study(name="three arms", rounds=WEEKS | {"waves": [0, 12]}, groups=GROUPS))
     for number in (0, 1):
         stock(services.folders["collector"], plan, number, noisy_reports(plan, 900), strata=[0, 1, 2] * 300)
-    analyst = Analyst.join(*services.invite("analyst", study="waves"), tmp_path)
+    analyst = Analyst.join(*services.invite("analyst", study="three arms"), tmp_path)
     whole, treated = analyst.query(by="wave"), {"Arm": ["app", "Coaching"]}
     part = analyst.query("a0", by="round", among=treated)
     assert [period.label for period in whole.answer.periods] == ["week 0", "week 12"]
