@@ -49,6 +49,11 @@ def as_csv(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> str:
     return out.getvalue()
 
 
+def unguarded(cell: str) -> str:
+    """A cell as it was before `as_csv` wrote it."""
+    return cell[1:] if _inert(cell[1:]) == cell else cell
+
+
 def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
 

@@ -78,6 +78,19 @@ def test_every_column_comes_back_and_only_label_and_groups_are_stored(services, 
     assert command(*words, *people(result.stdout)).stdout == result.stdout, "its own output is a roster too"
 
 
+def test_a_label_that_csv_guards_is_the_same_participant_when_it_comes_back(new_cohort, lead, people):
+    cohort = new_cohort(groups=[{"name": "result", "categories": ["-ve", "+ve"]}])
+    printed = lead(cohort, "invite", "--role", "device", *people("label,result\n+4420123,-ve\n'A,+ve\n"))
+    assert [row["label"] for row in rows_of(printed)] == ["'+4420123", "'A"]
+    assert lead(cohort, "invite", "--role", "device", *people(printed)) == printed
+
+
+def test_no_coordinators_credential_is_spoilt_by_a_csv_guard(cohort, lead):
+    # One random credential in 64 starts with a dash.
+    rows = rows_of(lead(cohort, "invite", "--role", "coordinator", "--count", "1000", "--format", "csv"))
+    assert {len(row["invitation"]) for row in rows} == {43}
+
+
 def test_a_column_of_the_file_is_never_lost_to_a_link(cohort, lead, people):
     (row,) = rows_of(
         lead(cohort, "invite", "--role", "device", "--links", *people("Label,link\nP1,survey/1\n"))

@@ -150,4 +150,9 @@ class Invitations:
         """A new salt, its hashed code, and for a coordinator its hashed credential."""
         salt = os.urandom(_SALT_BYTES)
         code = self._registry.invitation_code(salt)
-        return salt, hashed(code), hashed(credential_of(code).encode()) if role == "coordinator" else None
+        if role != "coordinator":
+            return salt, hashed(code), None
+        # CSV output would put a guard before a leading dash, and so spoil the credential.
+        if (credential := credential_of(code)).startswith("-"):
+            return self._secrets(role)
+        return salt, hashed(code), hashed(credential.encode())

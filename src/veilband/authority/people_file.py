@@ -10,6 +10,7 @@ from veilband.errors import DataError
 from veilband.sources.tables.reader import read_texts
 from veilband.study import Attribute, Study
 from veilband.study.attribute import match_key
+from veilband.text import unguarded
 
 
 class PeopleFile:
@@ -17,7 +18,8 @@ class PeopleFile:
         """Read the labels, and the columns of these groups."""
         self._table = table = read_texts(path, [label_column, *(group.column for group in groups)])
         self._groups = {group.name: table.positions[group.column] for group in groups}
-        self.labels = [cells[table.positions[label_column]] for _, cells in table.rows]
+        # The file may be one that `invite` wrote, where a label such as a phone number has a guard.
+        self.labels = [unguarded(cells[table.positions[label_column]]) for _, cells in table.rows]
         if not self.labels:
             raise DataError(f"{path} has no rows below its header. List one participant a row.")
         lines: dict[str, int] = {}
@@ -35,7 +37,7 @@ class PeopleFile:
         strata: dict[tuple[str, ...], int] = {}
         invitees = []
         for label, (line, cells) in zip(self.labels, self._table.rows, strict=True):
-            if (values := tuple(cells[at] for at in self._groups.values())) not in strata:
+            if (values := tuple(unguarded(cells[at]) for at in self._groups.values())) not in strata:
                 try:
                     strata[values] = stratum_for(
                         study, role, {**dict(zip(self._groups, values, strict=True)), **common}
