@@ -4,7 +4,7 @@ import datetime as dt
 from fractions import Fraction
 from typing import Literal
 
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from veilband.device.choices import Allowance, Choice
 from veilband.device.consent import Consent, Hosts, consent_for
@@ -76,8 +76,10 @@ class Proposal(Secret, frozen=True):
                 f"{advice} another study, or raise the cap with --cap (cap= in Python).",
                 "cap",
             )
-        fields = (*astuple(choice), self, study, home_total, allowance.cap, allowance.reports)
-        return Terms(*fields)
+        cap, reports = allowance.cap, allowance.reports
+        return Terms(
+            **asdict(choice), proposal=self, study=study, home_total=home_total, cap=cap, reports=reports
+        )
 
 
 class Terms(Choice, frozen=True):
