@@ -102,6 +102,12 @@ def test_a_broken_reply_is_an_outage(serve, reply, message):
         ask(serve(reply)[0])
 
 
+def test_a_service_that_cannot_read_a_request_is_said_to_be_older(serve):
+    url, _ = serve(b"HTTP/1.0 400 Bad\r\n\r\n" + msgspec.json.encode(problems.MALFORMED))
+    with pytest.raises(problems.Refused, match="may run an older Veilband"):
+        ask(url)
+
+
 def test_a_reply_that_trickles_in_times_out_and_is_not_retried(serve):
     url, seen = serve(*[OK] + [b" "] * 40)
     with pytest.raises(Unreachable, match="in time"):

@@ -19,7 +19,7 @@ from veilband.errors import VeilbandError
 from veilband.protocol import messages
 from veilband.protocol.invitation import Invitation
 from veilband.protocol.messages import Enrolment, Offer, Purpose, Receipt, Secret, Standing, Ticket
-from veilband.protocol.problems import BAD_SEAL, ROUND_NOT_OPEN, Problem, Refused
+from veilband.protocol.problems import BAD_SEAL, MALFORMED, ROUND_NOT_OPEN, Problem, Refused
 
 PATIENCE = 5.0
 """The most seconds that one exchange spends in pauses."""
@@ -124,10 +124,13 @@ def post(
     if problem is None:
         raise Unreachable(
             f"{url} gave a reply (HTTP {reply.status}) that is not Veilband's. Redirects are not followed. "
-            "Try again later, and tell the study lead if this lasts.",
+            "Try again later, and tell the study lead if this lasts: the service may need an upgrade.",
             retry=reply.status == 429 or reply.status >= 500,
             retry_after=wait,
         )
+    if problem.type == MALFORMED.type:
+        # This client writes what its own release reads.
+        problem = problem.saying(f"{problem.detail} {url} may run an older Veilband: tell the study lead.")
     raise Refused(problem if wait is None else problem.after(wait))
 
 
