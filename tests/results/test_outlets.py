@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from dataclasses import replace
 from datetime import date
 from html import unescape
 
@@ -181,9 +182,7 @@ def test_the_method_tells_the_levels_dates_and_steps_that_were_really_used():
     mixed = method(queried(WEEKLY, {0: week() + week(500, 0.5)}, by="round"))
     for words in ("ε = 2 (500) and ε = 4 (2,000)", "precision", "No share was shrunk", "hold even if"):
         assert words in mixed
-    assert method(pooled.with_truth([], origin="The noise was simulated.")).startswith(
-        "The noise was simulated."
-    )
+    assert method(replace(pooled, origin="The noise was simulated.")).startswith("The noise was simulated.")
 
 
 def test_the_method_follows_the_study_and_the_query():

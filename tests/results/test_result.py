@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -38,7 +39,9 @@ def test_a_querys_rows_carry_their_period_and_its_reports():
 
 
 def test_truth_stands_beside_whole_populations_and_never_beside_a_group():
-    result = result_of(STUDY).with_truth([[1 / 6, 1 / 3, 0.5], [0.9, 0.1], [1 / 6] * 6], "Simulated")
+    result = replace(
+        result_of(STUDY), truth=[[1 / 6, 1 / 3, 0.5], [0.9, 0.1], [1 / 6] * 6], caption="Simulated"
+    )
     assert [row["truth"] for row in result.rows()] == [1 / 6, 1 / 3, 0.5, 0.9, 0.1]
     assert {row["truth"] for row in result.crosstab_rows()} == {1 / 6}
     assert not any("truth" in row for row in result.within_rows())

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import insert
 
 from veilband.authority.records import Saver
 from veilband.authority.registry import Registered, Registry
@@ -15,7 +14,7 @@ from veilband.authority.schema import hashed, identity, participants, tickets
 from veilband.errors import DataError
 from veilband.protocol.coordination import Invited, State
 from veilband.protocol.invitation import Invitation, checked_page_url, credential_of
-from veilband.service.batches import among, apply, batch_of
+from veilband.service.batches import among, apply, batch_of, insertion
 from veilband.service.settings import Settings
 from veilband.study.limits import NAME_LENGTH
 from veilband.text import quoted
@@ -52,13 +51,7 @@ _people = participants.c
 HOLDERS = sa.select(*(_people[name] for name in Holder._fields))
 
 _given = [_people[name] for name in Holder._fields if name not in Holder._field_defaults]
-_INSERT = (
-    insert(participants)
-    # Without a WHERE, SQLite reads the ON that follows as a join's.
-    .from_select(_given, sa.select(batch_of(*_given)).where(sa.true()), include_defaults=False)
-    .on_conflict_do_nothing(index_elements=["label", "study"])
-    .returning(_people.id)
-)
+_INSERT = insertion(*_given).on_conflict_do_nothing(index_elements=["label", "study"]).returning(_people.id)
 _BY_LABEL = HOLDERS.where(among(_people.label, sa.select(batch_of(_people.label))))
 _VOID_TICKETS = tickets.delete().where(tickets.c.participant.in_(sa.select(batch_of(_people.id))))
 _save_reissue = Saver("salt", "code", "credential", "issue", "revoked", "left_on")

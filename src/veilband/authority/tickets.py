@@ -21,7 +21,7 @@ from veilband.protocol.messages import (
     TicketRequest,
 )
 from veilband.protocol.problems import Problem
-from veilband.service.batches import Row, among, apply, batch_of
+from veilband.service.batches import Row, among, apply, batch_of, insertion
 from veilband.service.settings import Settings
 
 SWEEP_ROWS = 2000
@@ -37,7 +37,7 @@ _WITHOUT_TAG = {
 }
 
 _save_usage = Saver("rounds", "minute", "taken", "device")
-_ISSUE = tickets.insert().from_select(list(tickets.c), sa.select(batch_of(*tickets.c)))
+_ISSUE = insertion(*tickets.c)
 _FIND = (
     sa.select(tickets, studies.c.closed)
     .join_from(tickets, studies, tickets.c.study == studies.c.id)

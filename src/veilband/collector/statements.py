@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import Insert, insert  # SQLite spells ON CONFLICT the same way.
+from sqlalchemy.dialects.postgresql import Insert
 
-from veilband.service.batches import batch_of
+from veilband.service.batches import batch_of, insertion
 from veilband.service.database import Database
 
 
@@ -18,14 +18,9 @@ def lookup(table: sa.Table, *keys: sa.ColumnElement[Any]) -> sa.Select[Any]:
     return sa.select(table).join(batch, sa.and_(*(column == table.c[column.name] for column in batch.c)))
 
 
-def insertion(table: sa.Table) -> Insert:
-    # Without a WHERE, SQLite would read ON CONFLICT as the ON of a join.
-    return insert(table).from_select(list(table.c), sa.select(batch_of(*table.c)).where(sa.true()))
-
-
 def upsert(column: sa.Column[Any]) -> Insert:
     """Insert a batch. Where a row is there already, replace this column."""
-    statement, keys = insertion(column.table), list(column.table.primary_key)
+    statement, keys = insertion(*column.table.c), list(column.table.primary_key)
     return statement.on_conflict_do_update(
         index_elements=keys, set_={column: statement.excluded[column.name]}
     )

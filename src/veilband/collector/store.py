@@ -8,12 +8,12 @@ import sqlalchemy as sa
 
 from veilband.collector.release import admit
 from veilband.collector.schema import archived_slots, archives, reports
-from veilband.collector.statements import insertion, lookup
+from veilband.collector.statements import lookup
 from veilband.collector.studies import StoredStudy, lock_studies
 from veilband.privacy.reports import sift
 from veilband.protocol import problems
 from veilband.protocol.messages import Delivery
-from veilband.service.batches import apply
+from veilband.service.batches import apply, insertion
 
 STORED = Delivery("stored")
 REPEAT = Delivery("repeat")
@@ -23,7 +23,7 @@ _CLOSED = Delivery("refused", problems.ROUND_CLOSED)
 
 _ARCHIVES = lookup(archives, archives.c.study, archives.c.round)
 _ARCHIVED_SLOTS = lookup(archived_slots)
-_INSERT = insertion(reports).on_conflict_do_nothing().returning(reports.c.slot)
+_INSERT = insertion(*reports.c).on_conflict_do_nothing().returning(reports.c.slot)
 
 
 class Arrival(NamedTuple):

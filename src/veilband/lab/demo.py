@@ -41,7 +41,8 @@ class Demo:
         """Everything pooled, beside the truth."""
         cohort, truth = self.cohort, self.cohort.truth(self.reports)
         origin = f"This is a demo, not a study. {cohort.origin}, and were given privacy levels at random."
-        return self.analyst.query().with_truth(truth.shares, cohort.caption, origin, truth.means)
+        known = replace(self.analyst.query(), truth=truth.shares, true_means=truth.means)
+        return replace(known, caption=cohort.caption, origin=origin)
 
     def comparison(self) -> tuple[Comparison, dict[str, float]]:
         """The primary outcome between the first group's categories in the last wave, and the truth."""

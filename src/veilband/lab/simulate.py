@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from tempfile import SpooledTemporaryFile
 
@@ -100,8 +100,8 @@ class Simulation:
         asked = Asked(confidence=setting.confidence, assume_independent=setting.assume_independent)
         tally = self._trial(plan, None, 0, lambda reports: None, by_stratum=True)
         period = period_of(tally, asked, rounds=range(study.round_count) if study.rounds else ())
-        result = Result(answer_of(plan, asked, [period]))
-        return result.with_truth(truth.shares, "Simulated noise", self._origin(study), truth.means)
+        known = Result(answer_of(plan, asked, [period]), truth=truth.shares, true_means=truth.means)
+        return replace(known, caption="Simulated noise", origin=self._origin(study))
 
     def _part_scores(self, plan: Plan, part: Part, advance: Callable[[int], None]) -> list[Score]:
         study, setting = plan.study, self._setting

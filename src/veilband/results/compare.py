@@ -13,7 +13,7 @@ from veilband.results.rows import ResultRows, Row
 from veilband.results.tables import Column, count_column, estimate_columns, plain_table
 from veilband.results.views import View
 from veilband.results.wording import interval, intervals, number, p_value
-from veilband.stats.estimates import THIN_MARGIN, Period
+from veilband.stats.estimates import Period
 from veilband.stats.figures import Figure
 from veilband.study.attribute import match_key
 from veilband.text import listed, quoted, suggestion
@@ -206,13 +206,7 @@ class Comparison:
             found.append(
                 Finding("empty", (), f"No report in the estimates tells this of {listed(absent)} yet.")
             )
-        if thin := [row["category"] for row in self.parts["groups"] if _is_thin(row)]:
+        if thin := [row["category"] for row in self.parts["groups"] if findings.is_thin_figure(row)]:
             text = f"The data is thin for {listed(thin)}: only a large difference could show."
             found.append(Finding("thin", (self._attribute,), text))
         return found
-
-
-def _is_thin(row: Row) -> bool:
-    if row["low"] is None or row["high"] is None or 0 < (row["reports"] or 0) < findings.FEWEST_ANSWERS:
-        return True
-    return bool(row["figure"] == "share" and row["high"] - row["low"] > 2 * THIN_MARGIN)

@@ -1,7 +1,7 @@
 """What a reader must know before trusting the numbers, in words. Every outlet shows these."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from veilband.results.wording import among, plus_minus, title
 from veilband.stats.estimates import THIN_MARGIN, Distribution, Estimates, Mean
@@ -35,6 +35,13 @@ def margin(distribution: Distribution) -> float:
 
 def is_thin(subject: Distribution | Mean) -> bool:
     return subject.answers < FEWEST_ANSWERS or (isinstance(subject, Distribution) and _is_wide(subject))
+
+
+def is_thin_figure(row: Mapping[str, Any]) -> bool:
+    """The same for a figure's row, whose ends and number of reports may be unknown."""
+    if row["low"] is None or row["high"] is None or 0 < (row["reports"] or 0) < FEWEST_ANSWERS:
+        return True
+    return bool(row["figure"] == "share" and row["high"] - row["low"] > 2 * THIN_MARGIN)
 
 
 def _is_wide(distribution: Distribution) -> bool:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -33,16 +31,6 @@ class Result(ResultRows):
         """The result of a tally that is at hand."""
         asked = Asked(confidence=confidence, assume_independent=assume_independent)
         return cls(answer_of(tally.plan, asked, [period_of(tally, asked)]))
-
-    def with_truth(
-        self,
-        truth: Sequence[Sequence[float]],
-        caption: str = "",
-        origin: str = "",
-        means: Mapping[str, float] | None = None,
-    ) -> Result:
-        """The same result, with the true shares and means beside the estimates."""
-        return replace(self, truth=truth, caption=caption, origin=origin, true_means=means or {})
 
     def to_document(self) -> dict[str, object]:
         """Everything, as JSON values."""

@@ -10,7 +10,7 @@ from veilband.results.measures import Measure
 from veilband.results.rows import ResultRows, Row
 from veilband.results.tables import Column, Section, Table
 from veilband.results.wording import intervals, labels, with_interval
-from veilband.stats.estimates import THIN_MARGIN, Period
+from veilband.stats.estimates import Period
 from veilband.study import Attribute
 
 _MOST_COLUMNS = 4  # as many as fit a printed page
@@ -81,9 +81,8 @@ def _cell(result: ResultRows, period: Period, among: Among, reports: int, row: R
     except DataError:
         return "no estimate"
     numbers = {"estimate": figure.estimate, "low": figure.low, "high": figure.high}
-    thin = reports < findings.FEWEST_ANSWERS
     if measure.kind == "share":
         # Noise can take a rare share below 0, which no reader of this table expects.
         numbers = {key: min(max(float(value), 0), 1) for key, value in numbers.items()}
-        thin |= numbers["high"] - numbers["low"] > 2 * THIN_MARGIN
-    return with_interval({"figure": measure.kind, **numbers}) + _THIN_MARK * thin
+    cell = {"figure": measure.kind, "reports": reports, **numbers}
+    return with_interval(cell) + _THIN_MARK * findings.is_thin_figure(cell)

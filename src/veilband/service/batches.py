@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import Insert, insert  # SQLite spells ON CONFLICT the same way.
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.pool import ConnectionPoolEntry
@@ -44,6 +45,13 @@ def batch_of(*columns: sa.ColumnElement[Any]) -> sa.Subquery:
         cell = _ByDialect(sa.text(f"batch_cell(value + {at})"), parsed)
         cells.append(sa.type_coerce(cell, column.type).label(column.name))
     return sa.select(*cells).select_from(rows).subquery("batch")
+
+
+def insertion(*columns: sa.Column[Any]) -> Insert:
+    """Insert a batch into these columns of one table."""
+    # Without a WHERE, SQLite would read ON CONFLICT as the ON of a join.
+    rows = sa.select(batch_of(*columns)).where(sa.true())
+    return insert(columns[0].table).from_select(columns, rows, include_defaults=False)
 
 
 def among(column: sa.ColumnElement[Any], values: sa.Select[Any]) -> sa.ColumnElement[bool]:

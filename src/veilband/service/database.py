@@ -6,7 +6,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,7 @@ def _locked(descriptor: int) -> bool:
     return False
 
 
-class Database:
+class Database(AbstractContextManager["Database"]):
     """Opening one brings an older schema up to date, and refuses a newer one untouched."""
 
     def __init__(self, folder: Folder, *, new: bool = False) -> None:
@@ -85,9 +85,6 @@ class Database:
         except BaseException:
             self.close()
             raise
-
-    def __enter__(self) -> "Database":
-        return self
 
     def __exit__(self, *details: object) -> None:
         self.close()

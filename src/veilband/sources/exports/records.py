@@ -73,6 +73,12 @@ class Records:
         # A record that runs backwards still says when its steps were taken.
         self.steps.add(*(column[~long] for column in (start, np.maximum(start, end), offset, steps, source)))
 
+    def add_night(self, start: int, end: int, offset: int, percent_asleep: float = 100, id: str = "") -> None:
+        """A night or a nap of at most a day. `offset` is the wearer's on waking."""
+        if 0 < end - start <= DAY:
+            minutes = (end - start) / 60 * percent_asleep / 100
+            self.sleep_logs.append(SleepLog(start, end, minutes, date_of((end + offset) // DAY), id=id))
+
     def measures(self) -> dict[str, ByDate]:
         """Each measure by date, unrounded."""
         logs = [log for log in self.sleep_logs if not log.id or log.id not in self.ids_with_stages]

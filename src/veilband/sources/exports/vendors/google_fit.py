@@ -8,10 +8,9 @@ import msgspec
 from veilband.sources.exports.csv_tables import read_csv
 from veilband.sources.exports.files import File
 from veilband.sources.exports.records import Records
-from veilband.sources.exports.sleep import SleepLog
 from veilband.sources.exports.tables import PLAIN_NAMES, Layout, load_json
 from veilband.sources.exports.timeline import UNKNOWN_OFFSET, Rank
-from veilband.sources.exports.times import DAY, date_of, find_zone, offset_at, seconds
+from veilband.sources.exports.times import DAY, find_zone, offset_at, seconds
 
 LAYOUTS = (
     Layout(
@@ -95,9 +94,7 @@ def _add_session(file: File, session: _Session, records: Records) -> None:
     zone = records.choices.zone
     if (named := _OFFSET_IN_NAME.search(file.base_name)) and (zone := find_zone(named[1] + named[2])):
         records.zones[start] = zone
-    records.sleep_logs.append(
-        SleepLog(start, end, (end - start) / 60, date_of((end + offset_at(end, zone)) // DAY))
-    )
+    records.add_night(start, end, offset_at(end, zone))
     records.sleep_stages.add_rows(
         (
             seconds(part.start_time),

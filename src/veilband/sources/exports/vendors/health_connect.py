@@ -14,9 +14,8 @@ from veilband.errors import DataError
 from veilband.sources.exports.days import MOST_HEART_RATE, MOST_STEPS
 from veilband.sources.exports.files import File, cut_short
 from veilband.sources.exports.records import Records
-from veilband.sources.exports.sleep import SleepLog
 from veilband.sources.exports.timeline import UNKNOWN_OFFSET, Rank
-from veilband.sources.exports.times import DAY, date_of, offset_at
+from veilband.sources.exports.times import DAY, offset_at
 
 _STEPS, _RATES = "steps_record_table", "resting_heart_rate_record_table"
 _SESSIONS, _STAGES = "sleep_session_record_table", "sleep_stages_table"
@@ -106,11 +105,8 @@ def _add_all(database: _Database, records: Records) -> None:
         _SESSIONS, span, "row_id", "end_zone_offset", *origin
     ):
         sessions[row] = offset(ahead), *source(*whose)
-        if 0 < end - start <= DAY:
-            waking = end + (
-                offset_at(end, records.choices.zone) if offset(ahead) == UNKNOWN_OFFSET else ahead
-            )
-            records.sleep_logs.append(SleepLog(start, end, (end - start) / 60, date_of(waking // DAY)))
+        known = offset(ahead) != UNKNOWN_OFFSET
+        records.add_night(start, end, ahead if known else offset_at(end, records.choices.zone))
     records.sleep_stages.add_rows(
         (start, end, sessions[row][0], stage in _ASLEEP, sessions[row][1], sessions[row][2])
         for start, end, row, stage in database.rows(

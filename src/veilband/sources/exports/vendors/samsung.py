@@ -5,10 +5,9 @@ from functools import partial
 
 from veilband.sources.exports.days import MOST_STEPS
 from veilband.sources.exports.records import Records
-from veilband.sources.exports.sleep import SleepLog
 from veilband.sources.exports.tables import Layout, Table
 from veilband.sources.exports.timeline import Rank, Row
-from veilband.sources.exports.times import DAY, date_of, offset_at, seconds
+from veilband.sources.exports.times import offset_at, seconds
 from veilband.study.spelling import possible_numbers
 
 _ALL_DEVICES = -2
@@ -41,11 +40,7 @@ def _add_sessions(table: Table, records: Records) -> None:
     pairs = zip(table.amounts("efficiency?", 100), table.amounts("original_efficiency?", 100), strict=True)
     percents = [edited or original or 100 for edited, original in pairs]
     for start, end, offset, percent, session, _ in _rows(table, records, percents, "datauuid?"):
-        if 0 < end - start <= DAY:
-            minutes = (end - start) / 60 * percent / 100
-            records.sleep_logs.append(
-                SleepLog(start, end, minutes, date_of((end + offset) // DAY), id=session)
-            )
+        records.add_night(start, end, offset, percent, session)
 
 
 def _rows(table: Table, records: Records, values: list[float], name: str = "deviceuuid?") -> Iterator[Row]:
