@@ -277,6 +277,7 @@ def test_two_people_share_a_browser_only_if_they_say_so(tab, invite, services):
         tab.press(label)
     assert tab.open(second) == "It is time to report"
     assert tab.open(first) == "Come back on 15 March 2027"
+    assert tab.open(first.split("#")[0]) == "Open your personal link"
 
 
 def test_studies_in_one_browser_share_the_cap(tab, invite):

@@ -126,9 +126,8 @@ def _next(action: str) -> Button:
 
 def shared_browser() -> Screen:
     text = (
-        "Someone takes part in this study from this browser, with another link. "
-        "If that is you, go on with that "
-        "link: joining twice would reveal more about you."
+        "Someone takes part in this study from this browser, with another link. If that is you, go on "
+        "with that link: joining twice would reveal more about you."
     )
     return Screen(
         "Is this link for someone else?",

@@ -1,6 +1,6 @@
 """A member's own screen: what is due, what was sent and what it cost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from veilband.device.choices import Allowance
@@ -21,6 +21,11 @@ _STATES = {
     "to come": "To come",
 }
 _ROUNDS_SHOWN = 4
+_CALENDAR = "Add to my calendar"
+_QUEUED = (
+    "The study cannot take it just now. It is saved here, with its noise, and is sent when you next open "
+    "this page with a connection. Please come back soon, and check this device's date if this lasts."
+)
 _SEND_AGAIN = Button("Try to send now", "open", look="primary", doing="Sending…")
 
 
@@ -59,68 +64,46 @@ def overview(now: Occasion, member: Membership, news: str = "", sent: int = 0) -
 def _next_step(now: Occasion, standing: StudyStatus) -> tuple[str, str, list[Button]]:
     """A title, a sentence on what to do, and the buttons for it."""
     ahead, today = in_state(standing, "due", "to come"), now.ledger.today
-    later = any(each.come_back and each.come_back > today for each in ahead)
     if in_state(standing, "queued"):
-        lead = (
-            "The study cannot be reached just now. Your report is saved here, with its noise. "
-            "It is sent when "
-            "you next open this page with a connection, so please come back soon."
-        )
-        return (
-            "Your report is waiting to be sent",
-            lead,
-            [_SEND_AGAIN, *[Button("Start the next report", "method")] * bool(in_state(standing, "due"))],
-        )
+        more = [Button("Start the next report", "method")] if in_state(standing, "due") else []
+        return "Your report is waiting to be sent", _QUEUED, [_SEND_AGAIN, *more]
     if not ahead:
         title = "This study has ended" if standing.closed else "You are all done"
         return title, "There is nothing more to send. Thank you for taking part.", []
-    first, calendar = ahead[0], "Add to my calendar"
+    first, last = ahead[0], ahead[-1]
     dates = wording.period(first.first_day, first.last_day)
     if first.come_back is None or first.come_back <= today:
         lead = f"A report{dates and ' about '}{dates} is due. Please send it even if you have no data."
-        return (
-            "It is time to report",
-            lead,
-            [Button("Start my report", "method", look="primary"), *[Button(calendar, "calendar")] * later],
-        )
-    lead = (
-        f"Your next report is about {dates}. Come back on {date_wording(first.come_back)}, by the same link."
-    )
-    buttons = [Button(calendar, "calendar", look="primary")]
+        more = [Button(_CALENDAR, "calendar")] if last.come_back and last.come_back > today else []
+        return "It is time to report", lead, [Button("Start my report", "method", look="primary"), *more]
+    title = f"Come back on {date_wording(first.come_back)}"
+    lead = f"Your next report is about {dates}. {title}, by the same link."
+    buttons = [Button(_CALENDAR, "calendar", look="primary")]
     if first.state == "due":
         lead += " You can also report now, with what you know so far."
         buttons.append(Button("Report now", "method"))
-    return f"Come back on {date_wording(first.come_back)}", lead, buttons
+    return title, lead, buttons
 
 
-def _changes(standing: StudyStatus) -> list[Block]:
-    return (
-        [Heading("What has changed since you joined"), Points(standing.changes)] if standing.changes else []
-    )
+def _changes(standing: StudyStatus) -> Iterator[Block]:
+    if standing.changes:
+        yield Heading("What has changed since you joined")
+        yield Points(standing.changes)
 
 
-def _rounds(standing: StudyStatus) -> list[Block]:
+def _rounds(standing: StudyStatus) -> Iterator[Block]:
     """The last round that is over and those after it, with the rest folded away."""
-    rounds = standing.rounds
-    over = len(rounds) - len(in_state(standing, "due", "to come"))
-    start = max(min(over - 1, len(rounds) - _ROUNDS_SHOWN), 0)
-    blocks: list[Block] = (
-        [Heading("Your reports"), _table(rounds[start : start + _ROUNDS_SHOWN])] if rounds else []
-    )
-    return (
-        [*blocks, Details(f"All {len(rounds)} reports", [_table(rounds)])]
-        if len(rounds) > _ROUNDS_SHOWN
-        else blocks
-    )
-
-
-def _table(rounds: Sequence[RoundStatus]) -> Facts:
-    return Facts(
-        [
-            (wording.period(each.first_day, each.last_day) or "Your report", _STATES[each.state], "")
-            for each in rounds
-        ]
-    )
+    rows = [
+        (wording.period(each.first_day, each.last_day) or "Your report", _STATES[each.state], "")
+        for each in standing.rounds
+    ]
+    over = len(rows) - len(in_state(standing, "due", "to come"))
+    start = max(min(over - 1, len(rows) - _ROUNDS_SHOWN), 0)
+    if rows:
+        yield Heading("Your reports")
+        yield Facts(rows[start : start + _ROUNDS_SHOWN])
+    if len(rows) > _ROUNDS_SHOWN:
+        yield Details(f"All {len(rows)} reports", [Facts(rows)])
 
 
 def _privacy(standing: StudyStatus) -> list[Block]:
@@ -135,12 +118,11 @@ def _privacy(standing: StudyStatus) -> list[Block]:
 def _more(now: Occasion, member: Membership, standing: StudyStatus) -> list[Block]:
     study, hosts = member.study, Hosts(page=urlsplit(now.page_url).netloc)
     consent = consent_for(Allowance(study, study.per_device), (), hosts, by_link=True)
-    terms = wording.whole(consent)
     spent = Text(
         f"In technical terms, ε = {figure(standing.spent)} is spent, of at most {figure(standing.total)}.",
         "quiet",
     )
-    blocks: list[Block] = [Details("About this study", [*terms, spent])]
+    blocks: list[Block] = [Details("About this study", [*wording.whole(consent), spent])]
     if member.level and standing.remaining:
         blocks.append(Button("Choose more privacy", "stricter"))
     return [*blocks, Button("Leave the study", "leaving", look="plain")]

@@ -127,11 +127,10 @@ class Reporting:
         due = in_state(status(now.ledger, member), "due")
         if not (due and due[0].last_day and self._export and self._export.made_on):
             return overview(now, member, _NOT_DUE)
+        made, last = date_wording(self._export.made_on), date_wording(due[0].last_day)
         advice = (
-            "That file is too old, so nothing was sent. "
-            f"It was made on {date_wording(self._export.made_on)}, and this "
-            f"report needs one made after {date_wording(due[0].last_day)}. "
-            "Export it again, or go back and type your numbers."
+            f"That file is too old, so nothing was sent. It was made on {made}, and this report needs one "
+            f"made after {last}. Export it again, or go back and type your numbers."
         )
         return picking(Text(advice, "notice problem"))
 

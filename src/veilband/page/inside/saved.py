@@ -1,4 +1,4 @@
-"""What the browser stores for the page: the device's homes, and the last link that was opened."""
+"""What the browser stores for the page: the device's homes, and the link of its only participant."""
 
 import shutil
 import tempfile

@@ -22,7 +22,7 @@ from veilband.page.inside.screens import Screen
 from veilband.protocol.exchanges import Exchange
 from veilband.protocol.invitation import Invitation
 
-Outcome = Screen | Exchange[Screen]
+_Shown = Screen | Exchange[Screen]
 
 
 class Press(Struct, tag=True):
@@ -78,14 +78,15 @@ class Visit:
         homes = self.saved.homes()
         for index, folder in enumerate(homes):
             with home.opened(folder) as connection:
-                ledger = Ledger(connection, today)
-                if membership_by(ledger, invitation) or _departure(ledger, invitation):
+                if _holds(Ledger(connection, today), invitation):
                     self._home_to_join = index
         return [*homes, self.saved.next_home()][min(self._home_to_join, len(homes))]
 
     def _remember(self, now: Occasion) -> None:
-        """Keep a member's link, so that the calendar's address alone opens their screen."""
-        if membership_by(now.ledger, now.invitation) or _departure(now.ledger, now.invitation):
+        """Keep the link, so that the calendar's address is enough. With several, it could open another's."""
+        if len(self.saved.homes()) > 1 or len(now.ledger.memberships()) > 1:
+            self.saved.link = ""
+        elif _holds(now.ledger, now.invitation):
             self.saved.link = self._link
         elif self.saved.link == self._link:
             self.saved.link = ""
@@ -109,9 +110,8 @@ class Visit:
             if action in actions:
                 return (yield from _finished(actions[action](now)))
         # Also for a member's press, after the browser has cleared its storage.
-        if (departure := _departure(now.ledger, now.invitation)) and not (
-            yield from tell_departure(now.ledger, departure)
-        ):
+        departure = _departure(now.ledger, now.invitation)
+        if departure and not (yield from tell_departure(now.ledger, departure)):
             return membership.left_untold()
         try:
             self._joining = yield from joining.look(now)
@@ -128,14 +128,18 @@ class Visit:
         self.origins = [f"{parts.scheme}://{parts.netloc}" for parts in map(urlsplit, service_urls)]
 
 
+def _holds(ledger: Ledger, invitation: Invitation) -> bool:
+    return bool(membership_by(ledger, invitation) or _departure(ledger, invitation))
+
+
 def _departure(ledger: Ledger, invitation: Invitation) -> Departure | None:
     """Set if the holder of this link has left, and the authority has yet to hear it."""
     return next((each for each in ledger.departures() if each.credential == invitation.link_credential), None)
 
 
-def _by_name(*actions: Callable[..., Outcome]) -> dict[str, Callable[..., Outcome]]:
+def _by_name(*actions: Callable[..., _Shown]) -> dict[str, Callable[..., _Shown]]:
     return {action.__name__: action for action in actions}
 
 
-def _finished(outcome: Outcome) -> Exchange[Screen]:
+def _finished(outcome: _Shown) -> Exchange[Screen]:
     return outcome if isinstance(outcome, Screen) else (yield from outcome)
