@@ -59,7 +59,7 @@ def test_margins_of_means_and_within_groups_match_a_real_run():
     table = {"x": rng.random(people), "y": rng.integers(3, size=people), "arm": rng.integers(2, size=people)}
     real = figures_of(vb.tally(study, vb.randomize(study, table, rng.choice([0.5, 1], people))))
     planned = {
-        (*each.attributes, *each.within, each.mean): each
+        (*each.attributes, *each.within, bool(each.range_width)): each
         for each in margins(plan_for(study), people, everything=True)
     }
     for key, figure in {

@@ -123,7 +123,7 @@ def plan(
         "confidence": confidence,
         "assume_independent": assume_independent,
     }
-    rows = _margin_rows(study, margins(planned, participants, everything=True, **setting))
+    rows = _margin_rows(margins(planned, participants, everything=True, **setting))
     needs = participants_needed(planned, margin, everything=True, **setting)
     people = level_mix(study, amounts)
     shifts = iter(
@@ -169,7 +169,7 @@ def note_sizing(planned: Plan) -> None:
 
     study = planned.study
     if study.expected_users:
-        rows = _margin_rows(study, margins(planned, study.expected_users, everything=True))
+        rows = _margin_rows(margins(planned, study.expected_users, everything=True))
         note(f"With {study.expected_users:,} participants, evenly over the levels, expect 95% intervals of")
         for row in rows:
             in_one = f" ({plan_text.points(row['margin_per_round'])} in one round)" * (study.round_count > 1)
@@ -199,16 +199,12 @@ def parse_mix(study: Study, text: str | None) -> list[float] | None:
     return amounts
 
 
-def _margin_rows(study: Study, found: Sequence[Margin]) -> list[dict[str, Any]]:
-    def width(name: str) -> float | None:
-        ends = study.attribute(name).mean_range
-        return ends[1] - ends[0] if ends else None
-
+def _margin_rows(found: Sequence[Margin]) -> list[dict[str, Any]]:
     return [
         {
             "attribute": " × ".join(each.attributes),
             "within": " × ".join(each.within) or None,
-            "range_width": width(each.attributes[0]) if each.mean else None,
+            "range_width": each.range_width,
             "margin": each.overall,
             "margin_per_round": each.per_round,
         }

@@ -58,23 +58,22 @@ class Scorecard:
         """`planned` has the margins of the study's targets, and then those of its means."""
         averages = np.ma.masked_invalid(self._trials).mean(axis=0).tolist()
         plans = [plan for plan in planned if not plan.within]
-        plans = [plan for plan in plans if not plan.mean or plan.attributes[0] in self._means]
+        plans = [plan for plan in plans if not plan.range_width or plan.attributes[0] in self._means]
         scores = []
         for at, (plan, (squared, unbiased, margin, coverage, estimate)) in enumerate(
             zip(plans, averages, strict=True)
         ):
-            low, high = _mean_range(self._study, plan.attributes[0]) if plan.mean else (0, 1)
             score = Score(
                 attributes=plan.attributes,
-                squared_error=squared and squared * (1 if plan.mean else len(self._shares[at])),
+                squared_error=squared and squared * (1 if plan.range_width else len(self._shares[at])),
                 error=squared and squared**0.5,
                 unbiased_error=unbiased and unbiased**0.5,
                 margin=margin,
-                planned_margin=plan.overall * (high - low),
+                planned_margin=plan.overall * (plan.range_width or 1),
                 coverage=coverage,
                 among=among,
-                true_mean=self._means[plan.attributes[0]] if plan.mean else None,
-                estimated_mean=estimate if plan.mean else None,
+                true_mean=self._means[plan.attributes[0]] if plan.range_width else None,
+                estimated_mean=estimate if plan.range_width else None,
             )
             scores.append(score)
         return scores

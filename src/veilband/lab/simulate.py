@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from tempfile import SpooledTemporaryFile
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,10 @@ class Setting:
     """An attribute and a category. Half of the people in it move to the strictest level."""
     confidence: float = 0.95
     assume_independent: bool = False
+
+    @property
+    def assumed(self) -> dict[str, Any]:
+        return {"confidence": self.confidence, "assume_independent": self.assume_independent}
 
 
 @contextmanager
@@ -97,7 +102,7 @@ class Simulation:
 
     def first_trial(self, study: Study) -> Result:
         setting, plan, truth = self._setting, plan_for(study), self._population.truth[None]
-        asked = Asked(confidence=setting.confidence, assume_independent=setting.assume_independent)
+        asked = Asked(**setting.assumed)
         tally = self._trial(plan, None, 0, lambda reports: None, by_stratum=True)
         period = period_of(tally, asked, rounds=range(study.round_count) if study.rounds else ())
         known = Result(answer_of(plan, asked, [period]), truth=truth.shares, true_means=truth.means)
@@ -105,28 +110,19 @@ class Simulation:
 
     def _part_scores(self, plan: Plan, part: Part, advance: Callable[[int], None]) -> list[Score]:
         study, setting = plan.study, self._setting
-        confidence, independent = setting.confidence, setting.assume_independent
         card = Scorecard(self._population.truth[part])
         for trial in range(setting.trials):
             # One expression, so that no trial's tally and estimates outlive it.
             card.add(
                 estimate_tally(
                     self._trial(plan, part, trial, advance),
-                    confidence=confidence,
-                    assume_independent=independent,
                     rounds_pooled=study.round_count,
                     shrink=part is None,
                     within=False,
+                    **setting.assumed,
                 )
             )
-        planned = margins(
-            plan,
-            self._sizes[part],
-            card.mix,
-            confidence=confidence,
-            assume_independent=independent,
-            everything=True,
-        )
+        planned = margins(plan, self._sizes[part], card.mix, everything=True, **setting.assumed)
         among = part and f"{study.groups[part[0]].name}={study.groups[part[0]].categories[part[1]]}"
         return card.scores(planned, among)
 

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -32,7 +33,8 @@ class Margin(msgspec.Struct, frozen=True):
     per_round: float
     within: tuple[str, ...] = ()
     """The public group, or the attributes of a cross-tab, in one of whose categories the figure is taken."""
-    mean: bool = False
+    range_width: float | None = None
+    """Of a mean. A share has none."""
 
 
 class Need(msgspec.Struct, frozen=True):
@@ -55,7 +57,7 @@ class _Figure:
     within: tuple[str, ...] = ()
     hidden_parts: int = 1
     """How many parts a cross-tab splits the people into. Those left unweighted could all be in one."""
-    mean: bool = False
+    range_width: float | None = None
 
 
 def margins(
@@ -63,23 +65,23 @@ def margins(
     participants: int,
     mix: Sequence[float] | None = None,
     *,
-    confidence: float = 0.95,
-    assume_independent: bool = False,
     everything: bool = False,
+    **assumed: Any,
 ) -> tuple[Margin, ...]:
     """The margin to expect for each target, with all rounds pooled and in one round.
 
     With `everything`, those of the means follow, and then those within groups.
+    `assumed` may hold `confidence` and `assume_independent`.
     """
     check_participants(participants)
-    margin = _margin_function(plan.study, mix, confidence, assume_independent)
+    margin = _margin_function(plan.study, mix, **assumed)
     return tuple(
         Margin(
             each.attributes,
             margin(each, 0, participants),
             margin(each, 1, participants),
             each.within,
-            each.mean,
+            each.range_width,
         )
         for each in _figures(plan, everything)
     )
@@ -90,14 +92,13 @@ def participants_needed(
     margin: float,
     mix: Sequence[float] | None = None,
     *,
-    confidence: float = 0.95,
-    assume_independent: bool = False,
     everything: bool = False,
+    **assumed: Any,
 ) -> tuple[Need, ...]:
     """The fewest participants that give this margin, for each entry of `margins`."""
     if not 0 < margin < _WHOLE_RANGE:
         raise VeilbandError("Give a margin above 0 and below 0.5, such as 0.03 for ±3 points.")
-    found = _margin_function(plan.study, mix, confidence, assume_independent)
+    found = _margin_function(plan.study, mix, **assumed)
 
     def need(figure: _Figure, row: int) -> int | None:
         return fewest(lambda participants: found(figure, row, participants) <= margin)
@@ -129,7 +130,7 @@ def level_mix(study: Study, mix: Sequence[float] | None) -> Floats:
 
 
 def _margin_function(
-    study: Study, mix: Sequence[float] | None, confidence: float, assume_independent: bool
+    study: Study, mix: Sequence[float] | None, confidence: float = 0.95, assume_independent: bool = False
 ) -> Callable[[_Figure, int, int], float]:
     """A figure's margin, from the row of its variances and the number of participants."""
     reach, people = normal_reach(confidence), level_mix(study, mix)
@@ -199,7 +200,8 @@ def _mean(plan: Plan, position: int) -> _Figure:
     weights = coverage.by_level * coverage.chances * coverage.precision
     one_report = (weights * coverage.precision) @ each_answer / weights.sum(axis=1) ** 2
     variances = _over_rounds(study, one_report, 1 / 12)
-    return _Figure((study.attributes[position].name,), variances, coverage.distortion / 4, 0.5, mean=True)
+    names, (low, high) = (study.attributes[position].name,), outcome.range
+    return _Figure(names, variances, coverage.distortion / 4, 0.5, range_width=high - low)
 
 
 def _over_rounds(study: Study, one_report: Floats, sampling: float) -> Floats:

@@ -109,15 +109,15 @@ def _margin_card(design: _Design, form: Form, target: float) -> tuple[Card, dict
 
 def _margin_row(study: Study, width: Margin, need: Need, parts: int) -> Row:
     """A mean's margin is in its own unit, and the target in points does not apply to it."""
-    low, high = (width.mean and study.attribute(width.attributes[0]).mean_range) or (0, 1)
-    counts = (None, None) if width.mean else (need.overall, need.per_round)
+    mean, scale = bool(width.range_width), width.range_width or 1
+    counts = (None, None) if mean else (need.overall, need.per_round)
     return {
-        "attribute": labels(study, width.attributes) + ", mean" * width.mean,
-        "figure": "mean" if width.mean else "share",
+        "attribute": labels(study, width.attributes) + ", mean" * mean,
+        "figure": "mean" if mean else "share",
         "within": JOIN.join(width.within),
-        "margin": (high - low) * width.overall,
+        "margin": scale * width.overall,
         "participants_needed": counts[0] and parts * counts[0],
-        "margin_per_round": (high - low) * width.per_round,
+        "margin_per_round": scale * width.per_round,
         "participants_needed_per_round": counts[1] and parts * counts[1],
     }
 
