@@ -8,7 +8,8 @@ import veilband as vb
 from tests.helpers import make_study, run
 from tests.stats.trials import draw, figures, figures_of, reports_of
 from veilband import Study, VeilbandError
-from veilband.cli.plan import note_sizing, parse_mix
+from veilband.cli.assumptions import parse_mix
+from veilband.cli.plan import note_sizing
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import margins, participants_needed

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 import veilband as vb
+from veilband.cli.assumptions import confidence_option, independent_option
 from veilband.cli.output import PATH, example, format_option, home_option, note, split_pair, study_option
-from veilband.cli.plan import confidence_option, independent_option
 from veilband.cli.results import html_option, run_dashboard, show_comparison, show_result
 from veilband.text import listed, quoted
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from veilband.cli.assumptions import mix_option, parse_mix
 from veilband.cli.output import PATH, example, format_option, note, progress
-from veilband.cli.plan import mix_option, parse_mix
 from veilband.cli.results import html_option, run_dashboard, show_result
 from veilband.errors import DataError, needs_extra
 from veilband.text import counted, printable

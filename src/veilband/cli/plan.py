@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from veilband.cli import plan_text
+from veilband.cli.assumptions import confidence_option, independent_option, mix_option, parse_mix
 from veilband.cli.output import PATH, example, format_option, note, show
-from veilband.errors import VeilbandError
-from veilband.text import printable, quoted
+from veilband.text import printable
 
 if TYPE_CHECKING:
     from veilband.privacy.plan import Plan
@@ -22,21 +22,6 @@ if TYPE_CHECKING:
 _DEFAULT_PARTICIPANTS = 10_000
 _DISHONEST = 0.01
 _LATER_COLUMNS = ("within", "range_width")
-
-mix_option = click.option(
-    "--mix",
-    metavar="MIX",
-    help="How people spread over the levels: a number for each, strictest first (1,1,2,4), "
-    "or weights with their numbers (1/2=30,1=70). [default: evenly]",
-)
-confidence_option = click.option(
-    "--confidence", type=float, default=0.95, show_default=True, help="The intervals' confidence."
-)
-independent_option = click.option(
-    "--assume-independent",
-    is_flag=True,
-    help="Narrower intervals, which are wrong if the choice of level depends on the values.",
-)
 
 
 @click.command(
@@ -178,25 +163,6 @@ def note_sizing(planned: Plan) -> None:
                 f"  {plan_text.points(row['margin']):>5} points{of_range} for {plan_text.title(row)}{in_one}"
             )
         plan_text.warn_if_thin(rows)
-
-
-def parse_mix(study: Study, text: str | None) -> list[float] | None:
-    """A number for each level, from the text of `--mix`."""
-    if text is None:
-        return None
-    entries = [entry.strip().removesuffix("%").rpartition("=") for entry in text.split(",")]
-    try:
-        if not any(sign for _, sign, _ in entries):
-            return [float(amount) for _, _, amount in entries]
-        amounts = [0.0] * len(study.levels)
-        for weight, _, amount in entries:
-            amounts[study.level_for(weight)] += float(amount)
-    except ValueError:
-        raise VeilbandError(
-            f"The mix {quoted(text)} cannot be read. Give a number for each level, such as 1,1,2,4, "
-            "or weights with their numbers, such as 1/2=30,1=70."
-        ) from None
-    return amounts
 
 
 def _margin_rows(found: Sequence[Margin]) -> list[dict[str, Any]]:

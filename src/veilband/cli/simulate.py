@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from veilband.cli.assumptions import confidence_option, independent_option, mix_option, parse_mix
 from veilband.cli.output import PATH, example, format_option, note, progress, show, show_table, split_pair
-from veilband.cli.plan import confidence_option, independent_option, mix_option, parse_mix
 from veilband.cli.results import html_option, save_report
 from veilband.text import listed
 
