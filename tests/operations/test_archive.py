@@ -224,14 +224,14 @@ def test_prune_under_a_wrong_clock_loses_no_report_and_counts_none_twice(site, m
 
 @sqlite_only
 def test_reports_that_come_during_a_prune_stay_and_count_once(site, monkeypatch):
-    slots, more, write_part = [b"s" * 16, b"t" * 16], list(noisy_reports(PLAN, 2)), archive._write_part
+    slots, more, write_blocks = [b"s" * 16, b"t" * 16], list(noisy_reports(PLAN, 2)), archive.write_blocks
 
-    def interrupted(connection, one, *details):
-        if one.number == 0:
+    def interrupted(path, *details):
+        if "-round-0000" in path.name:
             stock(site.folders["collector"], PLAN, 0, more, slots)
-        return write_part(connection, one, *details)
+        return write_blocks(path, *details)
 
-    monkeypatch.setattr(archive, "_write_part", interrupted)
+    monkeypatch.setattr(archive, "write_blocks", interrupted)
     for left in ({0: 2, 10: 300}, {10: 300}):
         command("prune", site)
         assert (stored_rounds(site), results(site)[0]) == (left, ("archive", 902, "agrees"))

@@ -48,7 +48,7 @@ class Job(NamedTuple):
     key: bytes
 
 
-class Reply(NamedTuple):
+class SealedAnswer(NamedTuple):
     """A sealed answer. A long one waits on disk, so that a slow reader holds no memory."""
 
     length: int
@@ -69,7 +69,7 @@ class QueryProcess:
         self._folder = folder
         self._process: subprocess.Popen[bytes] | None = None
 
-    def answer(self, job: Job) -> Reply:
+    def answer(self, job: Job) -> SealedAnswer:
         """This blocks, and takes one job at a time."""
         if self._process is None or self._process.poll() is not None:
             self.close()
@@ -115,12 +115,12 @@ def _send(pipe: IO[bytes], message: object, body: bytes = b"") -> None:
     pipe.flush()
 
 
-def _spooled(pipe: IO[bytes], length: int) -> Reply:
+def _spooled(pipe: IO[bytes], length: int) -> SealedAnswer:
     file = SpooledTemporaryFile(_HELD_BYTES)  # noqa: SIM115
     while file.tell() < length:
         if not file.write(pipe.read(min(_PIECE_BYTES, length - file.tell()))):
             raise EOFError("the answer was cut off")
-    return Reply(length, file)
+    return SealedAnswer(length, file)
 
 
 def _serve(jobs: IO[bytes], replies: IO[bytes]) -> None:

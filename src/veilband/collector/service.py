@@ -11,7 +11,7 @@ from msgspec.json import Decoder
 from starlette.responses import StreamingResponse
 
 from veilband.collector.authority_client import AuthorityClient
-from veilband.collector.query_process import Job, QueryProcess, Reply
+from veilband.collector.query_process import Job, QueryProcess, SealedAnswer
 from veilband.collector.store import REPEAT, Arrival, store
 from veilband.collector.studies import StoredStudy, store_study, stored_studies
 from veilband.protocol import messages, problems
@@ -124,7 +124,7 @@ class Collector:
         headers = {"Content-Length": str(reply.length)}
         return StreamingResponse(reply.pieces(), headers=headers, media_type="application/json")
 
-    async def _answer(self, jobs: list[Job]) -> list[Reply]:
+    async def _answer(self, jobs: list[Job]) -> list[SealedAnswer]:
         return [await asyncio.to_thread(self._answering.answer, job) for job in jobs]
 
     async def _learn(self, pin: bytes) -> StoredStudy:

@@ -16,7 +16,7 @@ from veilband.study import MISSING, Attribute
 _DRAWN = "no value, so one is drawn at random"
 
 
-class Answer(Secret, frozen=True):
+class TrueValue(Secret, frozen=True):
     title: str
     value: str
     """With its unit. It is empty if there is no value."""
@@ -29,7 +29,7 @@ class RoundPreview(Secret, frozen=True):
     last_day: dt.date | None
     days: tuple[dt.date, ...]
     """The days of an export whose records are used."""
-    answers: tuple[Answer, ...]
+    answers: tuple[TrueValue, ...]
     codes: tuple[int, ...]
 
 
@@ -85,11 +85,11 @@ def preview_round(
     return RoundPreview(number, first, last, days, answers, study.codes(values, draw_absent=True))
 
 
-def _answer(attribute: Attribute, value: object) -> Answer:
+def _answer(attribute: Attribute, value: object) -> TrueValue:
     if value is None:
-        return Answer(attribute.title, "", _DRAWN if attribute.required else MISSING)
+        return TrueValue(attribute.title, "", _DRAWN if attribute.required else MISSING)
     shown = f"{value:.6g}" if isinstance(value, float) else str(value).strip()
     category = (
         attribute.categories[attribute.code(value)] if attribute.has_categories else mean_wording(attribute)
     )
-    return Answer(attribute.title, f"{shown} {attribute.unit}".strip(), category)
+    return TrueValue(attribute.title, f"{shown} {attribute.unit}".strip(), category)

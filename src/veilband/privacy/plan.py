@@ -29,7 +29,7 @@ class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     size: int
     """How many cells a subset holds, or how many rows a projection has."""
     chance: int = msgspec.field(name="share")
-    """That a report of this level answers this question, out of `CERTAIN`."""
+    """That a report of this level answers this question, out of `CERTAIN`. Its stored name is fixed."""
     grid: int = 0
     """How many points each mean among the attributes is rounded to."""
 
@@ -60,7 +60,7 @@ class Plan:
                 raise StudyError(f"Question {number} of the plan does not fit the study.")
             chances[question.level] += question.chance
         if any(total != CERTAIN for total in chances):
-            raise StudyError(f"The shares of each level's questions must add up to {CERTAIN}.")
+            raise StudyError(f"The chances of each level's questions must add up to {CERTAIN}.")
 
     def __hash__(self) -> int:
         return hash((self.study.name, self.study.epsilon, len(self.questions)))

@@ -179,24 +179,24 @@ class Comparison:
     def _conclusion(self) -> str:
         """One sentence: on the last period, or on the group that differs most clearly."""
         (reference, *groups), differences = self.parts["groups"], self.parts["differences"]
-        chances = [1.0 if row["p_value"] is None else row["p_value"] for row in differences]
-        at, tests = chances.index(min(chances)), len(chances)
+        p_values = [1.0 if row["p_value"] is None else row["p_value"] for row in differences]
+        at, tests = p_values.index(min(p_values)), len(p_values)
         if between_periods(self.result.study, self.between):
-            at, tests = len(chances) - 1, 1
+            at, tests = len(p_values) - 1, 1
         group, difference, confidence = groups[at], differences[at], self.result.answer.confidence
         low, high = difference["low"], difference["high"]
         apart = (low is not None and low > 0) or (high is not None and high < 0)
-        clear = apart and chances[at] * tests < 1 - confidence
+        clear = apart and p_values[at] * tests < 1 - confidence
         verdict = "is unlikely to be chance alone" if clear else "could be chance alone"
         if tests > 1:
             verdict += f", allowing for its being the clearest of {tests:,} differences"
         if any(finding.kind == "implausible" for finding in self._findings()):
             verdict = "cannot be relied on, since some reports are implausible"
-        chance = f"p = {p_value(chances[at])}".replace("= <", "<")
+        tested = f"p = {p_value(p_values[at])}".replace("= <", "<")
         return (
             f"The {self._words} is {number(group)} in {group['category']} and {number(reference)} in "
             f"{reference['category']}: a difference of {number(difference)} ({intervals(confidence)} "
-            f"{interval(difference)}, {chance}), which {verdict}."
+            f"{interval(difference)}, {tested}), which {verdict}."
         )
 
     def _findings(self) -> list[Finding]:

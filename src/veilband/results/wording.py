@@ -65,8 +65,8 @@ def intervals(confidence: float) -> str:
     return f"{100 * confidence:g}% interval"
 
 
-def p_value(chance: float) -> str:
-    return "< 0.001" if chance < 0.001 else f"{chance:.{3 if chance < 0.1 else 2}f}"
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.{3 if p < 0.1 else 2}f}"
 
 
 def stored(reports: int, waiting: int) -> str:

@@ -21,7 +21,7 @@ _ALLOWED_IN_FEW_DIRECTIONS = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Link:
+class Dependence:
     departures: Floats
     """How far each level's true shares lie from `P`: the posterior mean."""
     evidence: float
@@ -43,7 +43,7 @@ def patterns_of(levels: Levels) -> Floats:
     return unit
 
 
-def link_of(levels: Levels, patterns: Floats, shares: Floats) -> Link:
+def dependence_of(levels: Levels, patterns: Floats, shares: Floats) -> Dependence:
     """Average over no link, and every pattern with every size in one category or in all."""
     pilot, categories = levels.pilot, len(levels.pilot)
     noise = levels.variances[0] * levels.by_precision[0]
@@ -74,7 +74,7 @@ def link_of(levels: Levels, patterns: Floats, shares: Floats) -> Link:
     moves = (one_odds * one_moves + all_odds * all_moves).sum(axis=1)
     moves -= moves.sum(axis=1, keepdims=True) * pilot
     chance = (1 + np.tanh(evidence / 2)) / 2
-    return Link(patterns.T @ moves * (chance * sqrt(noise) / odds), evidence)
+    return Dependence(patterns.T @ moves * (chance * sqrt(noise) / odds), evidence)
 
 
 def carried_over(departures: Floats, pair: Levels, bias: Floats) -> Floats:

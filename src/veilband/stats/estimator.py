@@ -37,12 +37,12 @@ def estimate_tally(
     sample = Sample(
         tally, rounds_pooled, implausible_levels(tally), normal_reach(confidence), assume_independent
     )
-    points = PointEstimates(sample, shrink)
+    estimates = PointEstimates(sample, shrink)
     positions = range(len(study.attributes)) if attributes is None else attributes
     singles = [(at,) for at in positions if study.attributes[at].has_categories]
     targets = [*singles, *map(tuple, study.crosstabs if crosstabs is None else crosstabs)]
     found = [
-        list(islice(_distributions(sample, target, points), None if within else 1)) for target in targets
+        list(islice(_distributions(sample, target, estimates), None if within else 1)) for target in targets
     ]
     return Estimates(
         reports=tally.reports,
@@ -52,7 +52,7 @@ def estimate_tally(
         within=tuple(part for _, *parts in found for part in parts),
         means=tuple(filter(None, (_mean(sample, at) for at in positions if at in study.means))),
         implausible_levels=sample.implausible,
-        adjustments=tuple(sorted(points.adjustments)),
+        adjustments=tuple(sorted(estimates.adjustments)),
     )
 
 
@@ -74,17 +74,17 @@ def _mean(sample: Sample, position: int) -> Mean | None:
     )
 
 
-def _distributions(sample: Sample, target: AttributeSet, points: PointEstimates) -> Iterator[Distribution]:
+def _distributions(sample: Sample, target: AttributeSet, estimates: PointEstimates) -> Iterator[Distribution]:
     """The target's distribution in the whole population, then those within its rows and columns."""
     members = [sample.tally.plan.study.attributes[position] for position in target]
     names = tuple(member.name for member in members)
-    if (reading := points.reading(target)) is None:
+    if (reading := estimates.reading(target)) is None:
         yield Distribution(attributes=names, shares=(), answers=0)
         return
     levels = reading.levels
     poolings, cells = poolings_of(levels, sample.assume_independent), np.arange(len(levels.pilot))
 
-    (columns,) = _columns(points, target, poolings, cells[None], sample.reach)
+    (columns,) = _columns(estimates, target, poolings, cells[None], sample.reach)
     labels = product(*(member.categories for member in members))
     yield Distribution(
         attributes=names,
@@ -101,7 +101,7 @@ def _distributions(sample: Sample, target: AttributeSet, points: PointEstimates)
             groups = table.swapaxes(0, axis).reshape(subject.size, -1).T
             categories = [(category,) for category in subject.categories[: subject.size - with_value]]
             givens = product(*([(other.name, category) for category in other.categories] for other in others))
-            rows = _columns(points, target, poolings, groups[:, : len(categories)], sample.reach)
+            rows = _columns(estimates, target, poolings, groups[:, : len(categories)], sample.reach)
             for given, columns in zip(givens, rows, strict=True):
                 yield Distribution(
                     attributes=(subject.name,),
@@ -114,13 +114,13 @@ def _distributions(sample: Sample, target: AttributeSet, points: PointEstimates)
 
 
 def _columns(
-    points: PointEstimates, target: AttributeSet, poolings: Poolings, groups: Cells, reach: float
+    estimates: PointEstimates, target: AttributeSet, poolings: Poolings, groups: Cells, reach: float
 ) -> Iterator[tuple[list[float], list[float], list[float]]]:
     """For each row of cells, their estimates, low ends and high ends, as shares within that row."""
-    shares = points.within(target, groups)
+    shares = estimates.within(target, groups)
     low, high, bounded = bounds(poolings, groups, reach)
     if bounded:
-        points.adjustments.add("bias-bounded")
+        estimates.adjustments.add("bias-bounded")
     return zip(
         shares.tolist(), np.minimum(low, shares).tolist(), np.maximum(high, shares).tolist(), strict=True
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from veilband.stats.dependence import Link, carried_over, link_of, patterns_of, pooled
+from veilband.stats.dependence import Dependence, carried_over, dependence_of, patterns_of, pooled
 from veilband.stats.estimates import Adjustment
 from veilband.stats.intervals import Cells
 from veilband.stats.levels import Levels, levels_of
@@ -23,7 +23,7 @@ class Reading:
 
     levels: Levels
     patterns: Floats
-    link: Link | None
+    dependence: Dependence | None
 
 
 class PointEstimates:
@@ -67,7 +67,7 @@ class PointEstimates:
             return None
         patterns = patterns_of(levels)
         linkable = len(patterns) and not self._sample.assume_independent
-        return Reading(levels, patterns, link_of(levels, patterns, levels.shares) if linkable else None)
+        return Reading(levels, patterns, dependence_of(levels, patterns, levels.shares) if linkable else None)
 
     def _shares(self, target: AttributeSet) -> Floats:
         reading = self.reading(target)
@@ -97,14 +97,14 @@ class PointEstimates:
         levels = reading.levels
         if len(levels.shares) > 1:
             self.adjustments.add("by-precision")
-        if reading.link is None:
+        if reading.dependence is None:
             return levels.by_precision @ levels.shares
         self.adjustments.add("link-corrected")
-        expected = self._expected(target, reading.link.evidence) if len(target) == 1 else None
+        expected = self._expected(target, reading.dependence.evidence) if len(target) == 1 else None
         if expected is None:
-            return pooled(levels, reading.link.departures)
+            return pooled(levels, reading.dependence.departures)
         expected = expected[levels.heard]
-        rest = link_of(levels, reading.patterns, levels.shares - expected)
+        rest = dependence_of(levels, reading.patterns, levels.shares - expected)
         return pooled(levels, expected + rest.departures, expected)
 
     def _expected(self, target: AttributeSet, evidence: float) -> Floats | None:
@@ -112,11 +112,11 @@ class PointEstimates:
         evidence, source = max(evidence, _CLEAR_EVIDENCE), None
         for partner in self._coverage(target).partners:
             other = self.reading((partner,))
-            if other and other.link and other.link.evidence > evidence:
-                evidence, source = other.link.evidence, (partner, other.levels, other.link)
+            if other and other.dependence and other.dependence.evidence > evidence:
+                evidence, source = other.dependence.evidence, (partner, other.levels, other.dependence)
         if source is None or (pair := self._levels((source[0], *target))) is None:
             return None
-        _, levels, link = source
+        _, levels, dependence = source
         departures = np.zeros((len(levels.heard), len(levels.pilot)))
-        departures[levels.heard] = link.departures
-        return carried_over(departures, pair, levels.by_size @ link.departures)
+        departures[levels.heard] = dependence.departures
+        return carried_over(departures, pair, levels.by_size @ dependence.departures)

@@ -11,7 +11,7 @@ from veilband.device.consent import category_wording, date_wording
 from veilband.device.from_export import preview_export
 from veilband.device.ledger import Membership
 from veilband.device.outcome import Outcome
-from veilband.device.preview import Answer, Preview, RoundPreview, preview_values
+from veilband.device.preview import Preview, RoundPreview, TrueValue, preview_values
 from veilband.device.status import RoundStatus
 from veilband.device.values import measured
 from veilband.page.inside import answers, wording
@@ -143,7 +143,7 @@ def _facts(study: Study, preview: RoundPreview, from_export: bool) -> Facts:
     return Facts(rows, wording.period(preview.first_day, preview.last_day))
 
 
-def _row(attribute: Attribute, answer: Answer) -> tuple[str, str, str]:
+def _row(attribute: Attribute, answer: TrueValue) -> tuple[str, str, str]:
     if not answer.value:
         return answer.title, "No value", "" if answer.category == MISSING else "One is drawn at random."
     if attribute.choices:
