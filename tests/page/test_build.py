@@ -34,7 +34,10 @@ def test_the_printed_hash_covers_every_file_and_the_whole_is_under_8_mb(site, tm
 
 
 def test_another_copy_compiles_the_same_site_over_an_earlier_build(site, tmp_path):
-    """It has other paths and dates, and no compiled part to start from."""
+    """It has other paths and dates, no compiled part to start from, and another project's packages above."""
+    (tmp_path / "package.json").write_text('{"type": "commonjs"}')
+    (stray := tmp_path / "node_modules/pyodide").mkdir(parents=True)
+    (stray / "index.js").write_text("not the pinned one")
     shutil.copytree(ROOT / "src/veilband", tmp_path / "src/veilband", copy_function=shutil.copyfile)
     (cache := tmp_path / "cache/veilband").mkdir(parents=True)
     for kept in wheels().parent.iterdir():

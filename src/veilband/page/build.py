@@ -5,7 +5,6 @@ index.html holds every other file's hash, and the browser checks them. So its ow
 
 import gzip
 import json
-import os
 import shutil
 import tempfile
 import zipfile
@@ -23,6 +22,7 @@ from veilband.page.downloads import PINS, cached, node_modules, run, wheels
 _HERE = Path(__file__).parent
 _PACKAGE = _HERE.parent
 _WEB = _HERE / "web"
+_TOOLS = _HERE / "tools.mjs"
 _INDEX = "index.html"
 _OWN_NAMES = {_INDEX, f"{_INDEX}.br", f"{_INDEX}.gz", "static"}
 _MARK = b'<meta name="generator" content="Veilband"'
@@ -80,7 +80,11 @@ def _makers() -> dict[str, Callable[[], bytes]]:
 
 def _bundle(entry: str) -> bytes:
     options = ("--bundle", "--format=esm", "--minify-whitespace", "--external:node:*", "--external:ws")
-    return _node(node_modules() / "esbuild/bin/esbuild", _WEB / entry, *options, "--tsconfig-raw={}")
+    esbuild = node_modules() / "esbuild/bin/esbuild"
+    # Beside the pinned packages, so that no package.json or node_modules above this install has a say.
+    with tempfile.TemporaryDirectory(dir=node_modules().parent) as scratch:
+        web = shutil.copytree(_WEB, Path(scratch, "web"))
+        return run("node", esbuild, web / entry, *options, "--tsconfig-raw={}")
 
 
 def _members(*archives: Path) -> Files:
@@ -100,11 +104,12 @@ def _precompiled(files: Files, optimize: int) -> bytes:
         with zipfile.ZipFile(source := Path(scratch, "source.zip"), "w") as archive:
             for name, content in files:
                 archive.writestr(zipfile.ZipInfo(name), content)
+        pyodide = (node_modules() / "pyodide/pyodide.mjs").as_uri()
         inputs = (source, PINS / "package-lock.json", _HERE / "precompile.py")
         return cached(
             "compiled",
             b"".join(map(Path.read_bytes, inputs)),
-            lambda target: _node(_HERE / "tools.mjs", "precompile", source, target, str(optimize)),
+            lambda target: run("node", _TOOLS, "precompile", source, target, pyodide, str(optimize)),
         ).read_bytes()
 
 
@@ -124,10 +129,6 @@ def _write(path: Path, content: bytes) -> None:
     """A file, with its brotli and gzip forms beside it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
-    brotli = cached("brotli", content, lambda target: _node(_HERE / "tools.mjs", "brotli", path, target))
+    brotli = cached("brotli", content, lambda target: run("node", _TOOLS, "brotli", path, target))
     shutil.copyfile(brotli, f"{path}.br")
     Path(f"{path}.gz").write_bytes(gzip.compress(content, compresslevel=6, mtime=0))
-
-
-def _node(*arguments: str | Path) -> bytes:
-    return run("node", *arguments, env=os.environ | {"NODE_PATH": str(node_modules())})

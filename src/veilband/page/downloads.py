@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
 
@@ -47,16 +47,14 @@ def wheels(requirements: Path = PINS / "wheels.txt") -> Path:
     )
 
 
-def run(
-    program: str, *arguments: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
-) -> bytes:
+def run(program: str, *arguments: str | Path, cwd: Path | None = None) -> bytes:
     """A tool's output."""
     if not (path := shutil.which(program)):
         raise VeilbandError(
             f"Building the page needs {program}, which is not on the PATH. Install Node.js 20 or later with "
             "npm, or build on another machine with `veilband page --output FOLDER` and copy the folder."
         )
-    done = subprocess.run([path, *arguments], cwd=cwd, env=env, capture_output=True, check=False)
+    done = subprocess.run([path, *arguments], cwd=cwd, capture_output=True, check=False)
     if done.returncode:
         last_lines = done.stderr.decode(errors="replace").strip().splitlines()[-_ERROR_LINES:]
         raise VeilbandError(
