@@ -44,7 +44,7 @@ def test_figures_among_groups_are_the_same_however_they_are_asked_for(services, 
     whole, treated = analyst.query(by="wave"), {"Arm": ["app", "Coaching"]}
     part = analyst.query("a0", by="round", among=treated)
     assert [period.label for period in whole.answer.periods] == ["week 0", "week 12"]
-    assert (part.reports, part.answer.categories_by_group) == (1200, {"arm": ["coaching", "app"]})
+    assert (part.reports, part.answer.among) == (1200, {"arm": ["coaching", "app"]})
     one = whole.share("a0", categories=[1], among=treated, period="week 12")
     other = part.share("a0", categories=[1], period="week 12")
     assert (other.estimate, other.low, other.high) == pytest.approx((one.estimate, one.low, one.high))

@@ -130,7 +130,7 @@ def test_nothing_is_shrunk_in_an_answer_that_is_for_comparing():
     study = make_study((12,), epsilon=0.5, groups=[{"name": "arm", "categories": ["a", "b"]}])
     (tally,) = tallies(study, np.full(12, 1 / 12), 20_000, 1)
     assert period_of(tally, Asked()).estimates.adjustments == ("shrunk",)
-    for asked in Asked(by_period=True), Asked(among=(("arm", "a"),)):
+    for asked in Asked(by_period=True), Asked(among={"arm": ["a"]}):
         found = period_of(tally, asked).estimates
         estimate, unbiased, _, _ = figures(found.attributes)
         assert (found.adjustments, estimate) == ((), pytest.approx(unbiased))

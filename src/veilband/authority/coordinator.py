@@ -53,7 +53,11 @@ class Coordination:
         for at, (credential, request) in enumerate(requests):
             try:
                 entry = self._study_of(callers.get(credential))
-                by_study[entry.id][at] = _invitee(entry, request)
+                if entry.closed:
+                    raise Refused(problems.STUDY_CLOSED)
+                by_study[entry.id][at] = Invitee(_label(request.label), entry.study.stratum(request.groups))
+            except DataError as error:
+                replies[at] = problems.BAD_PARTICIPANT.saying(str(error))
             except Refused as refusal:
                 replies[at] = refusal.problem
         for study_id, invitees in sorted(by_study.items()):
@@ -114,14 +118,5 @@ def _devices(entry: Registered) -> sa.ColumnElement[bool]:
 def _label(text: str) -> str:
     try:
         return checked_label(text)
-    except DataError as error:
-        raise Refused(problems.BAD_PARTICIPANT.saying(str(error))) from None
-
-
-def _invitee(entry: Registered, request: InviteRequest) -> Invitee:
-    if entry.closed:
-        raise Refused(problems.STUDY_CLOSED)
-    try:
-        return Invitee(checked_label(request.label), entry.study.stratum(request.groups))
     except DataError as error:
         raise Refused(problems.BAD_PARTICIPANT.saying(str(error))) from None

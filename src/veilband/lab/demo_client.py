@@ -44,11 +44,9 @@ async def _drive(session: aiohttp.ClientSession, exchange: Exchange[None]) -> No
 
 
 async def post(session: aiohttp.ClientSession, request: Request) -> Reply:
-    headers = {"Content-Type": "application/json"}
-    if request.credential:
-        headers["Authorization"] = f"Bearer {request.credential}"
+    url = request.url + request.path
     try:
-        async with session.post(request.url + request.path, data=request.body, headers=headers) as response:
+        async with session.post(url, data=request.body, headers=request.headers) as response:
             return Reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
     except (aiohttp.ClientError, TimeoutError) as error:
         raise Unreachable(f"{request.url} cannot be reached ({error}).") from None

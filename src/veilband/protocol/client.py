@@ -92,14 +92,7 @@ def trusting(*private: str) -> ssl.SSLContext:
 
 
 def _post(line: socket.socket, service: SplitResult, request: Request) -> Reply:
-    headers = {
-        "Host": service.netloc,
-        "User-Agent": "veilband",
-        "Content-Type": "application/json",
-        "Connection": "close",
-    }
-    if request.credential:
-        headers["Authorization"] = f"Bearer {request.credential}"
+    headers = {"Host": service.netloc, "User-Agent": "veilband", "Connection": "close", **request.headers}
     with closing(HTTPConnection(service.hostname or "", port_of(service))) as http:
         http.sock = line
         http.request("POST", service.path + request.path, request.body, headers)

@@ -42,6 +42,11 @@ class Request(Secret, frozen=True):
     most_bytes: int
     """The longest reply to take."""
 
+    @property
+    def headers(self) -> dict[str, str]:
+        bearer = {"Authorization": f"Bearer {self.credential}"} if self.credential else {}
+        return {"Content-Type": "application/json", **bearer}
+
 
 class Draw(Secret, frozen=True):
     """A round's one noisy report."""

@@ -53,8 +53,7 @@ class Selection:
     crosstabs: tuple[AttributeSet, ...]
     periods: tuple[range, ...]
     """The rounds that each period pools."""
-    among: tuple[tuple[str, str], ...]
-    """Pairs of group and category, as the study spells them."""
+    among: dict[str, list[str]]
     strata: list[int]
 
 
@@ -69,10 +68,8 @@ def select(query: Query, study: Study) -> Selection:
         named = {_crosstab(names, study) for names in query.crosstabs or ()}
         crosstabs = tuple(each for each in study.crosstabs if each in named)
     among = categories_among(query.among, study)
-    pairs = tuple((name, category) for name, categories in among.items() for category in categories)
-    selection = Selection(
-        attributes, crosstabs, _periods(query, study.rounds), pairs, study.strata_among(among)
-    )
+    periods = _periods(query, study.rounds)
+    selection = Selection(attributes, crosstabs, periods, among, study.strata_among(among))
     _check_size(selection, study)
     return selection
 

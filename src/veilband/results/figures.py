@@ -71,7 +71,7 @@ class Figures:
     def _check_queried(self, among: Mapping[str, object]) -> None:
         """A category that the query left out would otherwise pass for one without reports."""
         asked = {match_key(name): categories for name, categories in among.items()}
-        for name, kept in self.answer.categories_by_group.items():
+        for name, kept in self.answer.among.items():
             wanted = self.study.strata_among({name: asked.get(match_key(name), kept)})
             if not set(wanted).issubset(self.study.strata_among({name: kept})):
                 raise DataError(f"This result holds only {listed(kept)} of {quoted(name)}. Query for more.")
@@ -79,7 +79,7 @@ class Figures:
     def _strata(self, sample: Sample, strata: Collection[int]) -> Collection[int]:
         if POOLED not in sample.tally.strata:
             return strata
-        if not set(strata).issuperset(self.study.strata_among(self.answer.categories_by_group)):
+        if not set(strata).issuperset(self.study.strata_among(self.answer.among)):
             raise DataError(
                 "This answer was too large to keep its groups apart. "
                 "Ask for fewer attributes or periods, or among fewer groups."

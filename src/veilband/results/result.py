@@ -38,7 +38,7 @@ class Result(ResultRows):
             "study": self.study.name,
             "reports": self.reports,
             "waiting": self.waiting,
-            "among": self.answer.categories_by_group,
+            "among": self.answer.among,
             **{part: rows(self) for part, rows in _PARTS.items()},
             "confidence": self.answer.confidence,
             "assume_independent": self.answer.assume_independent,

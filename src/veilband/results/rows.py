@@ -80,7 +80,7 @@ class ResultRows(Figures):
     @cached_property
     def group(self) -> str:
         """The public group that was asked about, in words. It is empty for everyone."""
-        among = self.answer.categories_by_group
+        among = self.answer.among
         return ", ".join(f"{name} = {' or '.join(categories)}" for name, categories in among.items())
 
     @cached_property
@@ -122,7 +122,7 @@ class ResultRows(Figures):
         """A public group's categories, as far as they were asked about, or an attribute's with a value."""
         for group in self.study.groups:
             if group.name == name:
-                return self.answer.categories_by_group.get(name, group.categories)
+                return self.answer.among.get(name, group.categories)
         return self.study.attribute(name).with_value
 
     def only(self, period: Period) -> Self:

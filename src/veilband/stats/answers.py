@@ -1,7 +1,7 @@
 """From tallies to an answer, and back to the tallies that it carries."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -23,7 +23,7 @@ class Asked:
     attributes: Sequence[int] | None = None
     crosstabs: Sequence[AttributeSet] | None = None
     """For either, None asks for all."""
-    among: tuple[tuple[str, str], ...] = ()
+    among: dict[str, list[str]] = field(default_factory=dict)
     """The public groups that the tallies are limited to."""
     by_period: bool = False
     """Whether periods are kept apart. Then, as among groups, nothing is shrunk: it would narrow gaps."""

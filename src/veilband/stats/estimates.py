@@ -102,11 +102,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     confidence: float
     assume_independent: bool
     periods: tuple[Period, ...]
-    among: tuple[tuple[str, str], ...] = ()
-    """The public groups that the answer is limited to, as pairs of group and category."""
+    among: dict[str, list[str]] = {}
+    """The public groups that the answer is limited to, each with its categories."""
     questions: tuple[Question, ...] = ()
     """The plan's, where a period has its tally."""
-
-    @property
-    def categories_by_group(self) -> dict[str, list[str]]:
-        return {name: [category for group, category in self.among if group == name] for name, _ in self.among}
