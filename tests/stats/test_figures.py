@@ -182,6 +182,7 @@ def test_a_share_of_nobody_and_a_ratio_to_nothing_give_no_confident_number(seed)
     top, bottom = (result.share("steps", at_least=5000, among=arm) for arm in (COACHING, CONTROL))
     assert 0 <= (top / bottom).low < (top / bottom).high == inf
     assert np.isnan((top / bottom).estimate) == (bottom.estimate <= 0)
+    assert (result.share("steps", below=2500, among=COACHING) / bottom).low == 0
 
 
 @pytest.mark.parametrize(

@@ -247,6 +247,8 @@ def _ratio(top: Figure, bottom: Figure) -> Part:
     estimate = top.estimate / bottom.estimate if bottom.estimate > 0 else nan
     signed = top._limits[0] >= 0 and bottom._limits[0] >= 0
     limits = (0.0 if signed else -inf, inf)
+    if signed and estimate < 0 and bottom._holds_zero:
+        estimate = nan
     if not (isfinite(estimate) and bottom._ends.floor > 0):
         return Part(estimate, 0.0, 0.0, inf, inf, limits, {})
     corners = [one / other for one in top._ends[:2] for other in bottom._ends[:2]]
