@@ -118,3 +118,10 @@ def test_forks_do_not_share_noise():
 def test_a_stream_cannot_be_copied(duplicate):
     with pytest.raises(TypeError):
         duplicate(Noise.fresh())
+
+
+@pytest.mark.parametrize(("cells", "count"), [(5, 10), (5, 9000), (40, 9000)])
+def test_lists_are_counted_alike_at_any_size(cells, count):
+    members = np.random.default_rng(0).integers(0, cells - 1, (count, 2)).astype("<u2")
+    expected = [(members == cell).sum() for cell in range(cells)]
+    assert MemberLists(cells, 2).count(members.view(np.uint8)).tolist() == expected

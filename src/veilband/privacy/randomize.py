@@ -14,8 +14,9 @@ from veilband.privacy.reports import Reports, rows_by_number
 from veilband.privacy.rounding import grid_points, within_bands
 
 # Blocks of rows are small enough to stay in cache, and large enough to give each question long arrays.
-_ROWS_PER_QUESTION = 1 << 15
-_LARGEST_BLOCK = 1 << 20
+_ROWS_PER_QUESTION = 1 << 13
+_LARGEST_BLOCK = 1 << 21
+_DRAWS_AT_ONCE = 1 << 15
 
 
 def randomize_codes(
@@ -59,8 +60,8 @@ def _draw_questions(plan: Plan, levels: Numbers, noise: Noise) -> Numbers:
     """Each row's question. It depends on the level and on chance, never on the values."""
     lottery = np.frombuffer(plan.lottery, "<u2")
     questions = np.empty(len(levels), np.min_scalar_type(len(plan.questions)))
-    for start in range(0, len(levels), _ROWS_PER_QUESTION):
-        block = levels[start : start + _ROWS_PER_QUESTION].astype(np.intp)
+    for start in range(0, len(levels), _DRAWS_AT_ONCE):
+        block = levels[start : start + _DRAWS_AT_ONCE].astype(np.intp)
         draws = noise.words(len(block), 2) & (CERTAIN - 1)
         questions[start : start + len(block)] = lottery.take((block << CHANCE_BITS) + draws)
     return questions

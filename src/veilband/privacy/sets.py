@@ -14,6 +14,9 @@ from veilband.privacy.entropy import Bytes, Noise, Numbers
 
 LARGEST_LIST = 32
 
+_FEW_CELLS = 16
+_MANY_MEMBERS = 4096
+
 
 @dataclass(frozen=True)
 class MemberLists:
@@ -45,7 +48,11 @@ class MemberLists:
         return in_range if self.size == 1 else in_range & (members[:, 1:] > members[:, :-1]).all(axis=1)
 
     def count(self, sets: Bytes) -> NDArray[np.int64]:
-        return np.bincount(sets.view("<u2").reshape(-1), minlength=self.cells)
+        members = sets.view("<u2").reshape(-1)
+        if self.cells > _FEW_CELLS or len(members) < _MANY_MEMBERS:
+            return np.bincount(members, minlength=self.cells)
+        # Comparing runs many members at a time, which `bincount` cannot.
+        return np.array([np.count_nonzero(members == cell) for cell in range(self.cells)], np.int64)
 
     def hold(self, sets: Bytes, cell: int) -> NDArray[np.bool_]:
         return np.asarray(np.logical_or.reduce([members == cell for members in sets.view("<u2").T]))
