@@ -14,7 +14,10 @@ from veilband.privacy.reports import Reports, rows_by_number
 from veilband.privacy.rounding import grid_points, within_bands
 
 # Blocks of rows are small enough to stay in cache, and large enough to give each question long arrays.
+# Long answers take more steps to draw, so they need longer arrays to hide the cost of each step.
 _ROWS_PER_QUESTION = 1 << 13
+_ROWS_PER_LONG_QUESTION = 1 << 15
+_SHORT_REPORT = 16
 _LARGEST_BLOCK = 1 << 21
 _DRAWS_AT_ONCE = 1 << 15
 
@@ -29,7 +32,8 @@ def randomize_codes(
     _check_domain(plan, levels, codes)
     questions = _draw_questions(plan, levels, noise)
     answers: dict[int, list[Bytes]] = defaultdict(list)
-    step = min(_ROWS_PER_QUESTION * len(plan.questions), _LARGEST_BLOCK)
+    each = _ROWS_PER_QUESTION if plan.report_length <= _SHORT_REPORT else _ROWS_PER_LONG_QUESTION
+    step = min(each * len(plan.questions), _LARGEST_BLOCK)
     for start in range(0, len(levels), step):
         block = slice(start, start + step)
         columns = [column[block] for column in codes]

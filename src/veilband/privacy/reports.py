@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from veilband.errors import ReportError
 from veilband.privacy.entropy import Bytes, Numbers
 from veilband.privacy.plan import Plan
+
+_ROWS_IN_CACHE = 1 << 18
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +38,17 @@ class Reports:
     def __iter__(self) -> Iterator[bytes]:
         """Each report as a device sends it."""
         return map(bytes, self.encoded())
+
+    def strata_by_question(self) -> dict[int, Numbers]:
+        """For each question, the strata of its answers. Empty if the strata are not known."""
+        if self.strata is None:
+            return {}
+        parts = defaultdict(list)
+        for start in range(0, len(self), _ROWS_IN_CACHE):
+            block = slice(start, start + _ROWS_IN_CACHE)
+            for number, rows in rows_by_number(self.questions[block]):
+                parts[number].append(self.strata[block].take(rows))
+        return {number: np.concatenate(each) for number, each in parts.items()}
 
     def encoded(self) -> Bytes:
         """A row of `plan.report_length` bytes for each report."""

@@ -33,13 +33,13 @@ class Tally:
     def of(cls, reports: Reports, stratum: int = 0) -> Tally:
         """Reports that do not know their own strata are counted in `stratum`."""
         strata: dict[int, dict[int, Counts]] = {}
-        rows = {} if reports.strata is None else dict(rows_by_number(reports.questions))
+        known = reports.strata_by_question()
         for number, answers in reports.answers.items():
             randomiser = reports.plan.randomiser(number)
             if reports.strata is None:
                 strata.setdefault(stratum, {})[number] = _counted(randomiser, answers)
                 continue
-            for each, members in rows_by_number(reports.strata.take(rows[number])):
+            for each, members in rows_by_number(known[number]):
                 strata.setdefault(each, {})[number] = _counted(randomiser, answers.take(members, axis=0))
         return cls(reports.plan, strata)
 
