@@ -34,6 +34,7 @@ bench: .venv/dev .venv-peers/ready
 	$(BIN)/python -m benchmarks.demo $(DEMO)
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.exports
+	$(BIN)/python -m benchmarks.exports --format all --garmin
 	$(BIN)/python -m benchmarks.archive
 	$(BIN)/python -m benchmarks.page
 
