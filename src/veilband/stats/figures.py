@@ -1,7 +1,7 @@
 """Figures, and arithmetic that carries their covariance.
 
 A figure is a constant plus multiples of parts. Its interval joins the parts' own intervals by the method of
-variance estimates recovery (Newcombe 1998; Zou and Donner 2008), and a ratio's is Fieller's.
+variance estimates recovery (MOVER), and a ratio's is Fieller's.
 """
 
 from __future__ import annotations
