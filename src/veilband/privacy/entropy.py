@@ -14,8 +14,6 @@ from veilband.privacy.odds import COIN_SIDES
 Bytes = NDArray[np.uint8]
 Numbers = NDArray[np.unsignedinteger]
 
-_ZEROS = memoryview(bytes(1 << 16))
-CIPHER_SLACK = 15  # the room that `update_into` wants past the end of its output
 _SPARE_DRAWS = 16
 
 
@@ -34,11 +32,7 @@ class Noise:
 
     def words(self, count: int, width: int) -> Numbers:
         """Uniform unsigned integers of `width` bytes each."""
-        size = count * width
-        out = np.empty(size + CIPHER_SLACK, np.uint8)
-        for start in range(0, size, len(_ZEROS)):
-            self._stream.update_into(_ZEROS[: size - start], out.data[start:])
-        return out[:size].view(f"<u{width}")
+        return np.frombuffer(self._stream.update(bytes(count * width)), f"<u{width}")
 
     def coins(self, count: int, threshold: int) -> NDArray[np.bool_]:
         """Coins that are true with probability exactly `threshold / COIN_SIDES`."""
@@ -48,9 +42,8 @@ class Noise:
     def below(self, count: int, bound: int) -> Numbers:
         """Integers that are exactly uniform from 0 to `bound - 1`, for a bound from 2 to 2**31."""
         width = 2 if bound <= 1 << 13 else 4
-        draws = self.words(count + _SPARE_DRAWS, width)
         # Each result owns the same number of words. The words left over give too much, and are drawn again.
-        draws //= 256**width // bound
+        draws = self.words(count + _SPARE_DRAWS, width) // (256**width // bound)
         draws, spares = draws[:count], draws[count:]
         if bound & (bound - 1) and len(spoiled := (draws >= bound).nonzero()[0]):
             spares = spares[spares < bound][: len(spoiled)]

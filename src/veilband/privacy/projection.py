@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from veilband.privacy.bits import bit_of, column_counts, has_bit
-from veilband.privacy.entropy import CIPHER_SLACK, Bytes, Noise, Numbers
+from veilband.privacy.entropy import Bytes, Noise, Numbers
 from veilband.privacy.odds import COIN_SIDES, coin_threshold, exp_below
 from veilband.privacy.randomiser import Randomiser
 from veilband.study import Study, limits
@@ -103,10 +103,8 @@ class Projection(Randomiser):
         # AES serves as a public hash of (row, block position, target). Nothing here is secret.
         inputs = np.zeros((*np.broadcast_shapes(rows.shape, positions.shape), 4), "<u4")
         inputs[..., 0], inputs[..., 1], inputs[..., 2] = rows, positions, self._target
-        hashed = np.empty(inputs.nbytes + CIPHER_SLACK, np.uint8)
         cipher = Cipher(algorithms.AES256(self._key), modes.ECB()).encryptor()
-        cipher.update_into(inputs.data.cast("B"), hashed.data)
-        return hashed[: inputs.nbytes]
+        return np.frombuffer(cipher.update(inputs.data.cast("B")), np.uint8)
 
 
 RANDOMISER = Projection

@@ -37,8 +37,10 @@ def randomize_codes(
     for start in range(0, len(levels), step):
         block = slice(start, start + step)
         columns = [column[block] for column in codes]
-        for number, rows in rows_by_number(questions[block]):
-            cells = true_cells(plan, number, columns, rows, noise)
+        rows = dict(rows_by_number(questions[block]))
+        # Questions about the same attributes go together, while those columns are in cache.
+        for number in sorted(rows, key=lambda number: plan.questions[number].attributes):
+            cells = true_cells(plan, number, columns, rows[number], noise)
             answers[number].append(plan.randomiser(number).randomize(cells, noise))
     joined = {number: np.concatenate(answers.pop(number)) for number in list(answers)}
     return Reports(plan, questions, joined, strata)

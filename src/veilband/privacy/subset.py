@@ -44,9 +44,10 @@ class Subset(Randomiser):
         return min(options.items(), key=lambda option: cells * option[1][0] + option[1][1])
 
     def _randomize(self, values: Numbers, noise: Noise) -> Bytes:
-        # The only step that reads the true value: a coin keeps it, or else any cell takes its place.
-        truthful = noise.coins(len(values), self.threshold)
-        anchors = np.where(truthful, values, noise.below(len(values), self.cells))
+        truthful = noise.coins(len(values), self.threshold).nonzero()[0]
+        anchors = noise.below(len(values), self.cells)
+        # The only step that reads the true value: where the coin says so, it takes the random cell's place.
+        anchors[truthful] = values[truthful]
         return self._sets.around(anchors, noise)
 
     @property

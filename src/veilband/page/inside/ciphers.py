@@ -50,10 +50,6 @@ class Cipher:
         self._position += len(message)
         return _run("stream", self._key, bytes(used) + message, counter)[used:]
 
-    def update_into(self, message: bytes | memoryview, out: memoryview) -> int:
-        out[: len(message)] = self.update(message)
-        return len(message)
-
 
 def _run(operation: str, key: bytes, message: bytes, nonce: bytes = b"", associated: bytes = b"") -> bytes:
     if (result := _aes(operation, key, nonce, associated, message)) is None:

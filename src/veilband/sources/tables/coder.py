@@ -33,9 +33,10 @@ class Coder:
         attribute = self.attribute
         if attribute.choices:
             values, indices = factorise(column)
-            codes = np.array(self._each(values), self._code_type)
-            unchanged = values[-1] is not None and np.array_equal(codes, np.arange(len(codes)))
-            return [indices.astype(codes.dtype) if unchanged else codes.take(indices)]
+            found = self._each(values)
+            if values[-1] is not None and found == list(range(len(found))):
+                return [indices.astype(self._code_type)]
+            return [np.array(found, self._code_type).take(indices)]
         if (numbers := as_numbers(column)) is None:
             values, indices = factorise(column)
             numbers = self._numbers(values).take(indices)
