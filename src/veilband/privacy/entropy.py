@@ -43,7 +43,7 @@ class Noise:
         """Integers that are exactly uniform from 0 to `bound - 1`, for a bound from 2 to 2**31."""
         width = 2 if bound <= 1 << 13 else 4
         # Each result owns the same number of words. The words left over give too much, and are drawn again.
-        draws = self.words(count + _SPARE_DRAWS, width) // (256**width // bound)
+        draws: Numbers = self.words(count + _SPARE_DRAWS, width) // (256**width // bound)
         draws, spares = draws[:count], draws[count:]
         if bound & (bound - 1) and len(spoiled := (draws >= bound).nonzero()[0]):
             spares = spares[spares < bound][: len(spoiled)]
