@@ -15,6 +15,7 @@ from veilband.errors import DataError
 from veilband.sources.tables import codes as codes_module
 from veilband.sources.tables.coder import bands
 from veilband.sources.tables.codes import table_codes
+from veilband.sources.tables.distinct import distinct_rows
 
 ATTRIBUTES = [
     {"edges": [0, 0.1, 1, 2.5]},
@@ -163,10 +164,33 @@ def test_many_categories_over_many_blocks(monkeypatch, kind):
         table_codes(study, {"x": [*values, "other"]})
 
 
-def test_bytes_left_under_an_arrow_null_are_no_value():
-    _, offsets, text = pa.array(["male", "male"]).buffers()
-    column = pa.Array.from_buffers(pa.string(), 2, [pa.py_buffer(b"\x01"), offsets, text])
-    assert table_codes(study_of(GENDER), {"gender": column})[0].tolist() == [1, 2]
+@pytest.mark.parametrize("pairs", [1, 2000])
+def test_bytes_left_under_an_arrow_null_are_no_value(pairs):
+    _, offsets, text = pa.array(["male", "male"] * pairs).buffers()
+    column = pa.Array.from_buffers(pa.string(), 2 * pairs, [pa.py_buffer(b"\x55" * pairs), offsets, text])
+    assert table_codes(study_of(GENDER), {"gender": column})[0].tolist() == [1, 2] * pairs
+
+
+@settings(max_examples=25)
+@given(st.sampled_from(ATTRIBUTES), st.lists(VALUES["text"] | st.none(), min_size=1, max_size=5))
+def test_a_long_column_of_arrow_text_agrees_with_the_rule(keys, drawn):
+    study = study_of({"name": "x"} | keys)
+    for few in filter(None, [drawn, [value for value in drawn if fits(study.attributes[0], value)]]):
+        values = few * (2100 // len(few))
+        chunks = pa.chunked_array([["before", *values[:7]], [], values[7:]], pa.string())[1:]
+        for column in (chunks, pd.Series(values, dtype="string[pyarrow]")):
+            check(study, column, values)
+
+
+@given(
+    st.lists(
+        st.integers(0, 60).map(lambda number: f"{'é' * (number % 12)}{number}"), min_size=1, max_size=200
+    )
+)
+def test_each_row_gets_its_own_value_however_many_share_a_slot(texts):
+    for array in (np.array(texts), np.array([len(text) << 58 | ord(text[-1]) for text in texts])):
+        rows, indices = distinct_rows(array)
+        assert np.array_equal(array[rows][indices], array)
 
 
 @given(st.lists(st.floats(-1e299, 1e299) | st.floats(0, 1), min_size=1, max_size=40, unique=True).map(sorted))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import count
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from veilband.errors import DataError
 from veilband.sources.tables.batch import Batch, Wanted
 from veilband.sources.tables.coder import Coder, Codes, bands
-from veilband.sources.tables.columns import column_values, is_from
+from veilband.sources.tables.columns import blocks, column_values, is_from
 from veilband.sources.tables.reader import read_batches
 from veilband.study import Attribute, Study
 from veilband.text import quoted
@@ -28,15 +29,15 @@ def table_codes(study: Study, table: object) -> list[Codes]:
 
 def iter_codes(study: Study, table: object, progress: Progress | None = None) -> Iterator[list[Codes]]:
     """`table_codes` in one batch or more. Files stream, and `progress` gets (done, total)."""
-    count, groups = len(study.attributes), len(study.groups)
+    groups, scales = len(study.attributes), len(study.attributes) + len(study.groups)
     for columns in _batches((*study.attributes, *study.groups), table, progress):
-        yield columns[:count] + columns[count + groups :] + columns[count : count + groups]
+        yield columns[:groups] + columns[scales:] + columns[groups:scales]
 
 
 def split_strata(study: Study, columns: Sequence[Codes]) -> tuple[Sequence[Codes], Codes | None]:
     """Some rows of `table_codes` as the randomiser's codes, and as strata if the study has groups."""
-    count = len(study.code_bounds)
-    return columns[:count], _strata(study, columns[count:]) if study.groups else None
+    width = len(study.code_bounds)
+    return columns[:width], _strata(study, columns[width:]) if study.groups else None
 
 
 def table_strata(study: Study, table: object) -> Codes:
@@ -75,8 +76,7 @@ def _column_codes(coder: Coder, batch: Batch, before: int) -> list[Codes]:
     column = batch.columns[attribute.column]
     whole: list[Codes] = [np.empty(len(column), np.min_scalar_type(attribute.size - 1))]
     whole += [np.empty(len(column), np.uint32)] if attribute.mean_range else []
-    for start in range(0, len(column), BLOCK_ROWS):
-        found = coder(column[start : start + BLOCK_ROWS])
+    for start, found in zip(count(0, BLOCK_ROWS), map(coder, blocks(column, BLOCK_ROWS))):
         if found[0].max() >= attribute.size:
             at = start + int(np.argmax(found[0] >= attribute.size))
             line = f"line {batch.lines[at]}" if batch.lines else f"index {before + at}"

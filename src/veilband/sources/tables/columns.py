@@ -1,21 +1,25 @@
-"""Each library's columns as numbers, or as distinct values. No library is imported that is not in use."""
+"""Each library's columns as numbers, or as distinct values. No library is imported unless that pays."""
 
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from veilband.sources.tables.distinct import FEW_VALUES, distinct_rows
+
 Column = Any
 """A list, or a flat array of NumPy, pandas, Polars or Arrow."""
 Factors = tuple[list[Any], NDArray[np.integer]]
 """Some values, and for each row the index of its own. An index of -1 is the last value."""
 
-_FEW_VALUES = 16
 _SMALL = 2048
+_WORTH_AN_IMPORT = 1_000_000
 _NUMBER_TYPES = {int, float, type(None), np.int64, np.float64}
 
 
@@ -31,6 +35,21 @@ def column_values(column: Column) -> list[Any]:
     # NumPy's `tolist` is quicker, but it would turn some dates into numbers.
     plain = isinstance(column, np.ndarray) and column.dtype.kind in "biuU"
     return list(column.tolist() if plain or is_from(column, "numpy.ma", "MaskedArray") else column)
+
+
+def blocks(column: Column, rows: int) -> Iterator[Column]:
+    """A column in parts. Arrow's text, which pandas uses too, goes to Polars, whose hashing is faster."""
+    parts = (column[start : start + rows] for start in range(0, len(column), rows))
+    if (
+        str(getattr(column, "type", None)) in ("string", "large_string")
+        and len(column) > (_SMALL if "polars" in sys.modules else _WORTH_AN_IMPORT)
+        and len(column[:_SMALL].unique()) <= FEW_VALUES
+        and find_spec("polars")
+    ):
+        import polars as pl
+
+        return map(pl.Series, parts)
+    return parts
 
 
 def as_numbers(column: Column) -> NDArray[Any] | None:
@@ -95,35 +114,8 @@ def _numpy_factors(array: NDArray[Any]) -> Factors:
         return _pandas_factors(array)
     if kind not in "biufU":
         return _list_factors(array.tolist() if kind in "OT" else list(array))
-    rows, indices = _distinct_rows(array)
+    rows, indices = distinct_rows(array)
     return column_values(array[rows]), indices
-
-
-def _distinct_rows(array: NDArray[Any]) -> tuple[list[int], NDArray[np.integer]]:
-    """Each value's first row, and each row's index among those. For few values, comparing beats sorting."""
-    words = _words(array)
-    firsts, indices, unmatched = [0], np.zeros(len(array), np.uint8), np.ones(len(array), np.bool_)
-    while len(firsts) <= _FEW_VALUES:
-        unmatched &= (words != words[:, firsts[-1], None]).any(axis=0)
-        if not unmatched.any():
-            return firsts, indices
-        indices += unmatched.view(np.uint8)
-        firsts.append(int(unmatched.argmax()))
-    _, rows, inverse = np.unique(array, return_index=True, return_inverse=True)
-    return rows.tolist(), inverse
-
-
-def _words(array: NDArray[Any]) -> NDArray[np.unsignedinteger]:
-    """A column for each value, with its bytes as whole numbers. These compare fast, and NaN equals NaN."""
-    stored = np.ascontiguousarray(array)
-    if array.dtype.kind == "U":  # Four bytes a letter, where most alphabets need one or two.
-        letters = stored.view(np.uint32)
-        stored = letters.astype(np.min_scalar_type(letters.max()))
-    rows = stored.view(np.uint8).reshape(len(array), -1)
-    length = rows.shape[1]
-    width = max(each for each in (1, 2, 4, 8) if each <= length)
-    starts = [*range(0, length - width, width), length - width]
-    return np.array([rows[:, start : start + width].view(f"u{width}")[:, 0] for start in starts])
 
 
 def _pandas_factors(array: Any) -> Factors:
@@ -141,7 +133,7 @@ def _polars_factors(series: Any) -> Factors:
     if not (series.dtype.is_numeric() or series.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)):
         return _list_factors(series.to_list())
     # Two values share a 64-bit hash far more rarely than memory fails.
-    rows, indices = _distinct_rows(series.hash().to_numpy())
+    rows, indices = distinct_rows(series.hash().to_numpy())
     return series.gather(rows).to_list(), indices
 
 
