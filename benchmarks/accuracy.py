@@ -22,7 +22,7 @@ from veilband.privacy.randomize import randomize_codes
 from veilband.sources.tables.codes import table_codes
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
-from veilband.stats.sizing import margins
+from veilband.stats.sizing import Sizing
 from veilband.stats.tally import Tally
 
 HERE = Path(__file__).parent
@@ -194,7 +194,8 @@ def intervals(folder, trials):
             coverage += list(by_attribute(study, held) / study.sizes)
             if link is independent:
                 half = by_attribute(study, (high - low).mean(axis=0) / 2) / study.sizes
-                planned += list(half / [each.overall for each in margins(plan_for(study), count)])
+                sizing = Sizing(plan_for(study))
+                planned += list(half / [sizing.margin(each, count) for each in sizing.targets])
         against_plan = f"{min(planned):.2f} to {max(planned):.2f}"
         row(mechanism, f"{count:,}", f"{np.mean(coverage):.1%}", f"{min(coverage):.1%}", against_plan)
 

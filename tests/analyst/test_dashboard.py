@@ -17,7 +17,7 @@ from veilband import VeilbandError
 from veilband.analyst.dashboard.form import Form
 from veilband.stats.outcomes import share_outcome
 from veilband.stats.power import Comparison, participants_to_detect, power
-from veilband.stats.sizing import participants_needed
+from veilband.stats.sizing import Sizing
 
 PLAN = "view=planning&epsilon=20&difference=10"
 
@@ -89,7 +89,8 @@ def test_the_plan_works_at_either_end_of_its_range(dashboard, participants, mix)
 def test_the_plan_repeats_its_inputs_and_gives_the_need_for_one_round(dashboard, analyst):
     words, _ = view(dashboard, f"{PLAN}&participants=900&target=2.25&mix=custom&level0=30&level1=90")
     assert "900 participants · ε = 20 · 25.0% at weight 1/2, 75.0% at weight 1 · target ±2.25 points" in words
-    needed = max(need.per_round for need in participants_needed(analyst.plan, 0.0225, [1, 3]))
+    sizing = Sizing(analyst.plan, [1, 3])
+    needed = max(sizing.needed(each, 0.0225, per_round=True) for each in sizing.targets)
     assert f"For ±2.25 points in one round{needed:,}" in words
 
 

@@ -22,7 +22,7 @@ from tests.helpers import make_study
 from tests.results.answers import AWKWARD, TRIAL, result_of, study_of
 from veilband import Analyst
 from veilband.stats.planner import plan_for
-from veilband.stats.sizing import margins, participants_needed
+from veilband.stats.sizing import Sizing
 
 TABS = ["Shares", "Compare", "Trends", "Cross-tabs", "Participation", "Planning"]
 
@@ -177,9 +177,9 @@ def test_the_planning_panel_by_keyboard_at_a_phones_width(dashboard, analyst, pa
     for keys in ("2500", "3", "As", "2"):
         page.keyboard.press("Tab")
         page.keyboard.type(keys)
-    plan = plan_for(analyst.study.changed(epsilon=3))
-    needed = max(need.overall for need in participants_needed(plan, 0.02, [30, 90]))
-    widest = max(margin.overall for margin in margins(plan, 2500, [30, 90]))
+    sizing = Sizing(plan_for(analyst.study.changed(epsilon=3)), [30, 90])
+    needed = max(sizing.needed(each, 0.02) for each in sizing.targets)
+    widest = max(sizing.margin(each, 2500) for each in sizing.targets)
     expect(headline(page, "Participants for ±2 ")).to_have_text(f"{needed:,}")
     expect(headline(page, "Margin with 2,500")).to_have_text(f"±{100 * widest:.1f} points")
 
@@ -320,8 +320,8 @@ def test_compare_draws_the_effect_and_the_group_filter_reaches_every_view(trial,
 
 @pytest.mark.parametrize("locale", ["en-US", "de-DE"])
 def test_decimal_commas_and_thousands_are_read_rightly(trial, browser, locale):
-    plan = plan_for(trial.analyst.study.changed(epsilon=0.5))
-    needed = max(need.overall for need in participants_needed(plan, 0.025))
+    sizing = Sizing(plan_for(trial.analyst.study.changed(epsilon=0.5)))
+    needed = max(sizing.needed(each, 0.025) for each in sizing.targets)
     with watched_page(browser, locale=locale) as page:
         page.goto(f"{trial.url}?view=planning&measure0=from1")
         for label, typed in {

@@ -10,7 +10,7 @@ from veilband.lab import population
 from veilband.lab.simulate import Setting, simulation
 from veilband.results.method import method
 from veilband.stats.planner import plan_for
-from veilband.stats.sizing import margins
+from veilband.stats.sizing import Sizing
 
 STUDY = make_study((3, 2), epsilon=4, levels=[1], crosstabs=[["a1", "a0"]])
 # Sorted, and longer than a block, so that drawing more from one block than from another would show.
@@ -51,11 +51,11 @@ def test_every_row_reports_once_and_the_truth_is_the_tables():
 @pytest.mark.parametrize("keys", [{"per_device": 2}, {"waves": [0, 12]}])
 def test_a_participant_sends_each_report_that_the_plan_counts_on(keys):
     study = STUDY.changed(rounds={"every": "week", "start": "2027-03-01", "end": "2027-05-31"} | keys)
-    planned = margins(plan_for(study), 5000)
-    for score, plan, once in zip(
-        scores(study, participants=5000), planned, scores(participants=5000), strict=True
+    sizing = Sizing(plan_for(study))
+    for score, figure, once in zip(
+        scores(study, participants=5000), sizing.targets, scores(participants=5000), strict=True
     ):
-        assert score.margin == pytest.approx(plan.overall, rel=0.06)
+        assert score.margin == pytest.approx(sizing.margin(figure, 5000), rel=0.06)
         assert score.margin < 0.92 * once.margin
 
 

@@ -12,7 +12,7 @@ from veilband.cli.assumptions import parse_mix
 from veilband.cli.plan import note_sizing
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
-from veilband.stats.sizing import margins, participants_needed
+from veilband.stats.sizing import Sizing
 from veilband.stats.tally import Tally
 
 ROUNDS = {"every": "day", "start": "2027-03-01", "end": "2027-03-08", "per_device": 4}
@@ -40,13 +40,14 @@ def test_margins_match_the_intervals_of_a_real_run(keys, independent):
     codes, levels = draw(rng, np.full((4, 3, 2), 1 / 24), people), rng.choice(3, people, p=mix)
     rounds = [Tally.of(reports_of(rng, study, codes, levels)) for _ in range(4)]
     half = Tally.of(reports_of(rng, study, [column[::2] for column in codes], levels[::2]))
-    planned = margins(plan_for(study), people, mix, confidence=0.9, assume_independent=independent)
-    for tally, pooled, name in (sum(rounds), 8, "overall"), (half, 1, "per_round"):
+    sizing = Sizing(plan_for(study), mix, confidence=0.9, assume_independent=independent)
+    for tally, pooled in (sum(rounds), 8), (half, 1):
         found = estimate_tally(tally, rounds_pooled=pooled, confidence=0.9, assume_independent=independent)
         widths = [
             np.ptp(figures([each])[2:], axis=0).mean() / 2 for each in found.attributes + found.crosstabs
         ]
-        assert widths == pytest.approx([getattr(each, name) for each in planned], rel=0.05)
+        planned = [sizing.margin(each, people, per_round=pooled == 1) for each in sizing.targets]
+        assert widths == pytest.approx(planned, rel=0.05)
 
 
 def test_margins_of_means_and_within_groups_match_a_real_run():
@@ -59,9 +60,10 @@ def test_margins_of_means_and_within_groups_match_a_real_run():
     rng, people = np.random.default_rng(0), 200_000
     table = {"x": rng.random(people), "y": rng.integers(3, size=people), "arm": rng.integers(2, size=people)}
     real = figures_of(vb.tally(study, vb.randomize(study, table, rng.choice([0.5, 1], people))))
+    sizing = Sizing(plan_for(study))
     planned = {
-        (*each.attributes, *each.within, bool(each.range_width)): each
-        for each in margins(plan_for(study), people, everything=True)
+        (*each.attributes, *each.within, bool(each.range_width)): sizing.margin(each, people)
+        for each in sizing.figures
     }
     for key, figure in {
         ("x", True): real.mean("x"),
@@ -70,30 +72,32 @@ def test_margins_of_means_and_within_groups_match_a_real_run():
         ("x", "y", False): real.share("x", below=0.25, among={"y": 2}),
         ("y", "x", False): real.share("y", categories=[0], among={"x": "<0.25"}),
     }.items():
-        assert (figure.high - figure.low) / 2 == pytest.approx(planned[key].overall, rel=0.15), key
+        assert (figure.high - figure.low) / 2 == pytest.approx(planned[key], rel=0.15), key
 
 
 def test_the_participants_needed_are_the_fewest_that_reach_the_margin():
-    plan = plan_for(make_study((5, 2), rounds=ROUNDS))
-    need = participants_needed(plan, 0.02)[0]
-    assert margins(plan, need.overall)[0].overall <= 0.02 < margins(plan, need.overall - 1)[0].overall
-    assert margins(plan, need.per_round)[0].per_round <= 0.02 < margins(plan, need.per_round - 1)[0].per_round
+    sizing = Sizing(plan_for(make_study((5, 2), rounds=ROUNDS)))
+    figure = sizing.targets[0]
+    for per_round in False, True:
+        need = sizing.needed(figure, 0.02, per_round)
+        assert sizing.margin(figure, need, per_round) <= 0.02 < sizing.margin(figure, need - 1, per_round)
 
 
 def test_no_number_of_people_undoes_a_projection_with_few_rows():
-    plan = plan_for(make_study(mechanism="projection", rows=16))
-    assert {(need.overall, need.per_round) for need in participants_needed(plan, 0.02)} == {(None, None)}
+    sizing = Sizing(plan_for(make_study(mechanism="projection", rows=16)))
+    assert {sizing.needed(each, 0.02, once) for each in sizing.targets for once in (False, True)} == {None}
 
 
 @pytest.mark.parametrize(
     ("function", "amount", "mix"),
-    [(margins, amount, None) for amount in (0, -1, 10**11, np.nan)]
-    + [(participants_needed, amount, None) for amount in (0, 3, np.nan)]
-    + [(margins, 10, mix) for mix in ([], [1], [0, 0], [2, -1], [1, np.nan], [1e308, 1e308])],
+    [(Sizing.margin, amount, None) for amount in (0, -1, 10**11, np.nan)]
+    + [(Sizing.needed, amount, None) for amount in (0, 3, np.nan)]
+    + [(Sizing.margin, 10, mix) for mix in ([], [1], [0, 0], [2, -1], [1, np.nan], [1e308, 1e308])],
 )
 def test_bad_input_is_refused(function, amount, mix):
     with pytest.raises(VeilbandError):
-        function(plan_for(make_study(levels=[1])), amount, mix)
+        sizing = Sizing(plan_for(make_study(levels=[1])), mix)
+        function(sizing, sizing.targets[0], amount)
 
 
 def test_a_mix_is_numbers_or_weights_with_numbers():
@@ -122,8 +126,9 @@ def test_the_command_prints_each_format(tmp_path):
     document = json.loads(
         run("plan", file, "--participants", 5000, "--mix", "1=1", "--format", "json").stdout
     )
-    expected = margins(plan_for(Study.load(file)), 5000, [0, 1])
-    assert [row["margin"] for row in document["attributes"]] == [each.overall for each in expected]
+    sizing = Sizing(plan_for(Study.load(file)), [0, 1])
+    expected = [sizing.margin(each, 5000) for each in sizing.targets]
+    assert [row["margin"] for row in document["attributes"]] == expected
     assert document["levels"][0]["best_guess"] == pytest.approx(np.e / (1 + np.e))
     table = run("plan", file, "--participants", 50)
     assert "right guesses" in table.stdout

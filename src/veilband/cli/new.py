@@ -67,16 +67,13 @@ def new(file: Path, template: str | None, table: Path | None) -> None:
 
 def _cost_of_strictest(file: Path) -> str:
     from veilband.stats.planner import plan_for
-    from veilband.stats.sizing import participants_needed
+    from veilband.stats.sizing import Sizing
     from veilband.study import Study
 
     study = Study.load(file)
     with_some, with_none = (
-        max(
-            need.overall or 0
-            for need in participants_needed(plan_for(study), 0.03, mix)[: len(study.attributes)]
-        )
-        for mix in ([1, 0, 9], [0, 0, 1])
+        max(sizing.needed(each, 0.03) or 0 for each in sizing.targets[: len(study.attributes)])
+        for sizing in (Sizing(plan_for(study), mix) for mix in ([1, 0, 9], [0, 0, 1]))
     )
     return (
         f"Its strictest privacy level is {study.lowest_weight}. For ±3 points on every attribute it needs "

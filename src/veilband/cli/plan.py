@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from veilband.text import printable
 if TYPE_CHECKING:
     from veilband.privacy.plan import Plan
     from veilband.stats.outcomes import Outcome
-    from veilband.stats.sizing import Margin
+    from veilband.stats.sizing import Sizing
     from veilband.study import Study
 
 _DEFAULT_PARTICIPANTS = 10_000
@@ -95,30 +96,25 @@ def plan(
     from veilband.device.spending import DEFAULT_CAP, check_within_cap
     from veilband.stats.planner import plan_for
     from veilband.stats.plausibility import unnoticed_shifts
-    from veilband.stats.sizing import level_mix, margins, participants_needed
+    from veilband.stats.sizing import Sizing
     from veilband.study import Study
 
     study = Study.load(study_file)
     study = study if epsilon is None else study.changed(epsilon=epsilon)
     if participants is None:
         participants = study.expected_users or _DEFAULT_PARTICIPANTS
-    planned, amounts = plan_for(study), parse_mix(study, mix)
-    setting: dict[str, Any] = {
-        "mix": amounts,
-        "confidence": confidence,
-        "assume_independent": assume_independent,
-    }
-    rows = _margin_rows(margins(planned, participants, everything=True, **setting))
-    needs = participants_needed(planned, margin, everything=True, **setting)
-    people = level_mix(study, amounts)
-    shifts = iter(
-        unnoticed_shifts(planned, (1 - _DISHONEST) * participants * people, _DISHONEST * participants)
-    )
-    for row, need in zip(rows, needs, strict=True):
-        row["participants_needed"], row["participants_needed_per_round"] = need.overall, need.per_round
-        row["dishonest_shift"] = next(shifts, None)
+    planned = plan_for(study)
+    setting: dict[str, Any] = {"confidence": confidence, "assume_independent": assume_independent}
+    setting["mix"] = parse_mix(study, mix)
+    sizing = Sizing(planned, **setting)
+    rows, honest = _margin_rows(sizing, participants), (1 - _DISHONEST) * participants * sizing.people
+    shifts = unnoticed_shifts(planned, honest, _DISHONEST * participants)
+    for row, figure, shift in zip_longest(rows, sizing.figures, shifts):
+        row["participants_needed"] = sizing.needed(figure, margin)
+        row["participants_needed_per_round"] = sizing.needed(figure, margin, per_round=True)
+        row["dishonest_shift"] = shift
     powers = list(_power_rows(planned, participants, wanted, setting, **compared))
-    levels = _level_rows(study, people.tolist())
+    levels = _level_rows(study, sizing.people.tolist())
     if output_format == "table":
         heading = (
             f"{study.name}: ε = {study.epsilon:g}, {study.mechanism}, {participants:,} participants, "
@@ -150,11 +146,11 @@ def plan(
 
 def note_sizing(planned: Plan) -> None:
     """Say on standard error what margins to expect, if the study says how many will take part."""
-    from veilband.stats.sizing import margins
+    from veilband.stats.sizing import Sizing
 
     study = planned.study
     if study.expected_users:
-        rows = _margin_rows(margins(planned, study.expected_users, everything=True))
+        rows = _margin_rows(Sizing(planned), study.expected_users)
         note(f"With {study.expected_users:,} participants, evenly over the levels, expect 95% intervals of")
         for row in rows:
             in_one = f" ({plan_text.points(row['margin_per_round'])} in one round)" * (study.round_count > 1)
@@ -165,16 +161,16 @@ def note_sizing(planned: Plan) -> None:
         plan_text.warn_if_thin(rows)
 
 
-def _margin_rows(found: Sequence[Margin]) -> list[dict[str, Any]]:
+def _margin_rows(sizing: Sizing, participants: int) -> list[dict[str, Any]]:
     return [
         {
             "attribute": " × ".join(each.attributes),
             "within": " × ".join(each.within) or None,
             "range_width": each.range_width,
-            "margin": each.overall,
-            "margin_per_round": each.per_round,
+            "margin": sizing.margin(each, participants),
+            "margin_per_round": sizing.margin(each, participants, per_round=True),
         }
-        for each in found
+        for each in sizing.figures
     ]
 
 

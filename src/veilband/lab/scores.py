@@ -1,6 +1,6 @@
 """How estimates fare against the truth over a simulation's trials."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from veilband.sources.tables.counts import TrueCounts
 from veilband.stats.estimates import Estimates
-from veilband.stats.sizing import Margin
+from veilband.stats.sizing import Sizing
 from veilband.stats.variance import Floats
 from veilband.study import Study
 
@@ -54,29 +54,23 @@ class Scorecard:
         self._trials.append(figures)
         self.mix = np.add(self.mix, estimates.reports_by_level).tolist()
 
-    def scores(self, planned: Sequence[Margin], among: str | None) -> list[Score]:
-        """`planned` has the margins of the study's targets, and then those of its means."""
+    def scores(self, sizing: Sizing, participants: int, among: str | None) -> Iterator[Score]:
         averages = np.ma.masked_invalid(self._trials).mean(axis=0).tolist()
-        plans = [plan for plan in planned if not plan.within]
-        plans = [plan for plan in plans if not plan.range_width or plan.attributes[0] in self._means]
-        scores = []
-        for at, (plan, (squared, unbiased, margin, coverage, estimate)) in enumerate(
-            zip(plans, averages, strict=True)
-        ):
-            score = Score(
-                attributes=plan.attributes,
-                squared_error=squared and squared * (1 if plan.range_width else len(self._shares[at])),
+        figures = sizing.targets + [each for each in sizing.means if each.attributes[0] in self._means]
+        for at, (figure, average) in enumerate(zip(figures, averages, strict=True)):
+            (squared, unbiased, margin, coverage, estimate), width = average, figure.range_width
+            yield Score(
+                attributes=figure.attributes,
+                squared_error=squared and squared * (1 if width else len(self._shares[at])),
                 error=squared and squared**0.5,
                 unbiased_error=unbiased and unbiased**0.5,
                 margin=margin,
-                planned_margin=plan.overall * (plan.range_width or 1),
+                planned_margin=sizing.margin(figure, participants) * (width or 1),
                 coverage=coverage,
                 among=among,
-                true_mean=self._means[plan.attributes[0]] if plan.range_width else None,
-                estimated_mean=estimate if plan.range_width else None,
+                true_mean=self._means[figure.attributes[0]] if width else None,
+                estimated_mean=estimate if width else None,
             )
-            scores.append(score)
-        return scores
 
 
 def total_error(study: Study, scores: Sequence[Score]) -> float:

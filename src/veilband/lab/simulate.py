@@ -21,7 +21,7 @@ from veilband.sources.tables.codes import Progress, iter_codes, split_strata
 from veilband.stats.answers import Asked, answer_of, period_of
 from veilband.stats.estimator import estimate_tally
 from veilband.stats.planner import plan_for
-from veilband.stats.sizing import level_mix, margins
+from veilband.stats.sizing import Sizing, level_mix
 from veilband.stats.tails import normal_reach
 from veilband.stats.tally import Counts, Tally
 from veilband.study import Study
@@ -76,7 +76,7 @@ class Simulation:
     def __init__(self, study: Study, population: Population, setting: Setting, mix: Sequence[float]) -> None:
         self._population, self._setting = population, setting
         self._level_of_draw = np.cumsum(mix).searchsorted((np.arange(_DRAWS) + 0.5) / _DRAWS).astype(np.uint8)
-        self._repeats = min(study.per_device, study.round_count)
+        self._repeats = study.repeats
         rows = population.truth[None].rows
         self.participants = setting.participants or rows
         self.reports = self.participants * self._repeats
@@ -108,7 +108,7 @@ class Simulation:
         known = Result(answer_of(plan, asked, [period]), truth=truth.shares, true_means=truth.means)
         return replace(known, caption="Simulated noise", origin=self._origin(study))
 
-    def _part_scores(self, plan: Plan, part: Part, advance: Callable[[int], None]) -> list[Score]:
+    def _part_scores(self, plan: Plan, part: Part, advance: Callable[[int], None]) -> Iterator[Score]:
         study, setting = plan.study, self._setting
         card = Scorecard(self._population.truth[part])
         for trial in range(setting.trials):
@@ -122,9 +122,8 @@ class Simulation:
                     **setting.assumed,
                 )
             )
-        planned = margins(plan, self._sizes[part], card.mix, everything=True, **setting.assumed)
         among = part and f"{study.groups[part[0]].name}={study.groups[part[0]].categories[part[1]]}"
-        return card.scores(planned, among)
+        return card.scores(Sizing(plan, card.mix, **setting.assumed), self._sizes[part], among)
 
     def _trial(
         self, plan: Plan, part: Part, trial: int, advance: Callable[[int], None], by_stratum: bool = False

@@ -58,7 +58,7 @@ def default_between(study: Study) -> str:
 def power(plan: Plan, comparison: Comparison, participants: int) -> float:
     """The chance that the difference's interval leaves out 0, with so many participants in all."""
     check_participants(participants)
-    study, repeats = plan.study, min(plan.study.per_device, plan.study.round_count)
+    study, repeats = plan.study, plan.study.repeats
     if match_key(comparison.between) == PERIOD:
         if study.round_count < 2:
             raise DataError(f"The study {quoted(study.name)} has one period, so no two can be compared.")
@@ -119,13 +119,8 @@ def _expected(plan: Plan, comparison: Comparison, truth: float, people: Floats, 
     # The rest of a level's reports count only by their number, so one of its other questions holds them all.
     others = {each.level: number for number, each in enumerate(plan.questions) if number not in counts}
     counts |= {number: unasked[level : level + 1] for level, number in others.items()}
-    sample = Sample(
-        Tally(plan, {0: counts}),
-        rounds_pooled,
-        (),
-        normal_reach(comparison.confidence),
-        comparison.assume_independent,
-    )
+    tally, reach = Tally(plan, {0: counts}), normal_reach(comparison.confidence)
+    sample = Sample(tally, rounds_pooled, (), reach, comparison.assume_independent)
     return measure(sample, replace(outcome, range=(0.0, 1.0)))[0]
 
 

@@ -8,9 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any
 
-import msgspec
 import numpy as np
 
 from veilband.errors import VeilbandError
@@ -25,29 +23,9 @@ from veilband.study.study import AttributeSet
 _WHOLE_RANGE = 0.5
 
 
-class Margin(msgspec.Struct, frozen=True):
-    """The half-width of an interval, as a share (0.03 is 3 points) or for a mean as a part of its range."""
-
-    attributes: tuple[str, ...]
-    overall: float
-    per_round: float
-    within: tuple[str, ...] = ()
-    """The public group, or the attributes of a cross-tab, in one of whose categories the figure is taken."""
-    range_width: float | None = None
-    """Of a mean. A share has none."""
-
-
-class Need(msgspec.Struct, frozen=True):
-    """A number of participants, or None if no number is enough."""
-
-    attributes: tuple[str, ...]
-    overall: int | None
-    per_round: int | None
-
-
 @dataclass(frozen=True, eq=False)
-class _Figure:
-    """One kind of figure in a result."""
+class PlannedFigure:
+    """One kind of figure that a result will hold."""
 
     attributes: tuple[str, ...]
     variances: Floats
@@ -55,55 +33,52 @@ class _Figure:
     distortion: float
     share: float
     within: tuple[str, ...] = ()
+    """The public group, or the attributes of a cross-tab, in one of whose categories the figure is taken."""
     hidden_parts: int = 1
     """How many parts a cross-tab splits the people into. Those left unweighted could all be in one."""
     range_width: float | None = None
+    """Of a mean. A share has none."""
 
 
-def margins(
-    plan: Plan,
-    participants: int,
-    mix: Sequence[float] | None = None,
-    *,
-    everything: bool = False,
-    **assumed: Any,
-) -> tuple[Margin, ...]:
-    """The margin to expect for each target, with all rounds pooled and in one round.
+class Sizing:
+    """A margin is half an interval's width: 0.03 is 3 points of a share, or 3% of a mean's range."""
 
-    With `everything`, those of the means follow, and then those within groups.
-    `assumed` may hold `confidence` and `assume_independent`.
-    """
-    check_participants(participants)
-    margin = _margin_function(plan.study, mix, **assumed)
-    return tuple(
-        Margin(
-            each.attributes,
-            margin(each, 0, participants),
-            margin(each, 1, participants),
-            each.within,
-            each.range_width,
-        )
-        for each in _figures(plan, everything)
-    )
+    def __init__(
+        self,
+        plan: Plan,
+        mix: Sequence[float] | None = None,
+        confidence: float = 0.95,
+        assume_independent: bool = False,
+    ) -> None:
+        self._reach, self._assume_independent = normal_reach(confidence), assume_independent
+        self.people = level_mix(plan.study, mix)
+        self.targets = [_shares(plan, target) for target in plan.study.targets]
+        self.means = [_mean(plan, position) for position in plan.study.means]
+        self.figures = [*self.targets, *self.means, *_within(plan, self.targets + self.means)]
 
+    def margin(self, figure: PlannedFigure, participants: int, per_round: bool = False) -> float:
+        """With all rounds pooled, or in one round."""
+        check_participants(participants)
+        chosen = self.people > 0
+        variances = figure.variances[int(per_round), chosen] / (self.people[chosen] * participants)
+        if self._assume_independent:
+            weights = (1 / variances / (1 / variances).sum())[None]
+        else:
+            weights = capped(self.people[chosen], variances)
+        covered = weights.sum(axis=1)
+        noise = self._reach * np.sqrt(weights**2 @ variances + covered**2 * figure.distortion)
+        unweighted = (1 - covered) * figure.hidden_parts
+        ends = [
+            ((noise + unweighted * far) / (covered + unweighted)).min()
+            for far in (figure.share, 1 - figure.share)
+        ]
+        return min(_WHOLE_RANGE, float(sum(ends)) / 2)
 
-def participants_needed(
-    plan: Plan,
-    margin: float,
-    mix: Sequence[float] | None = None,
-    *,
-    everything: bool = False,
-    **assumed: Any,
-) -> tuple[Need, ...]:
-    """The fewest participants that give this margin, for each entry of `margins`."""
-    if not 0 < margin < _WHOLE_RANGE:
-        raise VeilbandError("Give a margin above 0 and below 0.5, such as 0.03 for ±3 points.")
-    found = _margin_function(plan.study, mix, **assumed)
-
-    def need(figure: _Figure, row: int) -> int | None:
-        return fewest(lambda participants: found(figure, row, participants) <= margin)
-
-    return tuple(Need(each.attributes, need(each, 0), need(each, 1)) for each in _figures(plan, everything))
+    def needed(self, figure: PlannedFigure, margin: float, per_round: bool = False) -> int | None:
+        """The fewest participants that give this margin, or None if no number does."""
+        if not 0 < margin < _WHOLE_RANGE:
+            raise VeilbandError("Give a margin above 0 and below 0.5, such as 0.03 for ±3 points.")
+        return fewest(lambda participants: self.margin(figure, participants, per_round) <= margin)
 
 
 def check_participants(participants: int) -> None:
@@ -129,54 +104,22 @@ def level_mix(study: Study, mix: Sequence[float] | None) -> Floats:
     return shares
 
 
-def _margin_function(
-    study: Study, mix: Sequence[float] | None, confidence: float = 0.95, assume_independent: bool = False
-) -> Callable[[_Figure, int, int], float]:
-    """A figure's margin, from the row of its variances and the number of participants."""
-    reach, people = normal_reach(confidence), level_mix(study, mix)
-    chosen = people > 0
-
-    def margin(figure: _Figure, row: int, participants: int) -> float:
-        variances = figure.variances[row, chosen] / (people[chosen] * participants)
-        if assume_independent:
-            weights = (1 / variances / (1 / variances).sum())[None]
-        else:
-            weights = capped(people[chosen], variances)
-        covered = weights.sum(axis=1)
-        noise = reach * np.sqrt(weights**2 @ variances + covered**2 * figure.distortion)
-        unweighted = (1 - covered) * figure.hidden_parts
-        ends = [
-            ((noise + unweighted * far) / (covered + unweighted)).min()
-            for far in (figure.share, 1 - figure.share)
-        ]
-        return min(_WHOLE_RANGE, float(sum(ends)) / 2)
-
-    return margin
-
-
-def _figures(plan: Plan, everything: bool) -> Iterator[_Figure]:
-    study = plan.study
-    whole = [_shares(plan, target) for target in study.targets]
-    yield from whole
-    if not everything:
-        return
-    means = [_mean(plan, position) for position in study.means]
-    yield from means
-    for group in study.groups:
-        for figure in (*(each for each in whole if len(each.attributes) == 1), *means):
+def _within(plan: Plan, whole: Sequence[PlannedFigure]) -> Iterator[PlannedFigure]:
+    for group in plan.study.groups:
+        for figure in (each for each in whole if len(each.attributes) == 1):
             yield replace(figure, variances=figure.variances * group.size, within=(group.name,))
-    for crosstab in study.crosstabs:
+    for crosstab in plan.study.crosstabs:
         for position in crosstab if len(crosstab) == 2 else crosstab[:1]:
             yield _shares(plan, crosstab, position)
 
 
-def _shares(plan: Plan, target: AttributeSet, subject: int | None = None) -> _Figure:
+def _shares(plan: Plan, target: AttributeSet, subject: int | None = None) -> PlannedFigure:
     """A target's shares, or those of one of its attributes within each category of the rest."""
     study, coverage = plan.study, coverage_of(plan)(target)
     shown = target if subject is None else (subject,)
     even, parts = 1 / study.cells(shown), study.cells(target) // study.cells(shown)
     sampling = parts * even * (1 - even)
-    return _Figure(
+    return PlannedFigure(
         attributes=tuple(study.attributes[at].name for at in shown),
         variances=_over_rounds(
             study, sampling / (coverage.by_level @ (coverage.chances * coverage.precision)), sampling
@@ -188,7 +131,7 @@ def _shares(plan: Plan, target: AttributeSet, subject: int | None = None) -> _Fi
     )
 
 
-def _mean(plan: Plan, position: int) -> _Figure:
+def _mean(plan: Plan, position: int) -> PlannedFigure:
     study = plan.study
     outcome = mean_outcome(study, position)
     coverage, each_answer = coverage_of(plan)(outcome.target), []
@@ -201,10 +144,10 @@ def _mean(plan: Plan, position: int) -> _Figure:
     one_report = (weights * coverage.precision) @ each_answer / weights.sum(axis=1) ** 2
     variances = _over_rounds(study, one_report, 1 / 12)
     names, (low, high) = (study.attributes[position].name,), outcome.range
-    return _Figure(names, variances, coverage.distortion / 4, 0.5, range_width=high - low)
+    return PlannedFigure(names, variances, coverage.distortion / 4, 0.5, range_width=high - low)
 
 
 def _over_rounds(study: Study, one_report: Floats, sampling: float) -> Floats:
     """A wearer's repeats average out the noise, but not who was sampled."""
-    repeats = min(study.per_device, study.round_count)
-    return np.array([one_report + (repeats - 1) * sampling, one_report * study.round_count]) / repeats
+    pooled = one_report + (study.repeats - 1) * sampling
+    return np.array([pooled, one_report * study.round_count]) / study.repeats

@@ -208,6 +208,11 @@ class Study:
     def per_device(self) -> int:
         return self.rounds.per_device if self.rounds else 1
 
+    @property
+    def repeats(self) -> int:
+        """How many reports a wearer sends who sends all that the study allows."""
+        return min(self.per_device, self.round_count)
+
     def cells(self, positions: AttributeSet, grid: int = 0) -> int:
         return prod(self.shape(positions, grid))
 

@@ -1,6 +1,6 @@
 """The planning view: participants, ε and the mix of levels against the margin and the power."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,7 +16,7 @@ from veilband.results.views import View
 from veilband.results.wording import JOIN, labels, percent, plus_minus
 from veilband.stats.planner import plan_for
 from veilband.stats.power import Comparison, participants_to_detect, power
-from veilband.stats.sizing import Margin, Need, level_mix, margins, participants_needed
+from veilband.stats.sizing import PlannedFigure, Sizing, level_mix
 from veilband.study import Study, limits
 from veilband.text import counted
 
@@ -72,30 +72,31 @@ def planning(analyst: Analyst, form: Form) -> View:
 
 def _margin_card(design: _Design, form: Form, target: float) -> tuple[Card, dict[str, str]]:
     """The card, and the headlines that it gives."""
-    plan, study, chosen, goal = design.plan, form.study, set(form.attributes), _goal(target)
-    # A filter keeps one in so many of the participants.
-    parts = study.strata // len(study.strata_among(form.among))
+    study, chosen, goal = form.study, set(form.attributes), _goal(target)
+    sizing, parts = Sizing(design.plan, design.mix), _parts(study, form.among)
+    spans = {"": "By attribute"}
+    if study.round_count > 1:
+        spans = {"": "All rounds pooled", "_per_round": "In one round"}
 
-    def widths(size: int, everything: bool = False) -> Sequence[Margin]:
-        return margins(plan, max(size // parts, 1), design.mix, everything=everything)
+    def row_of(figure: PlannedFigure) -> Row:
+        """A mean's margin is in its own unit, and the target in points does not apply to it."""
+        mean, people = bool(figure.range_width), max(design.participants // parts, 1)
+        row: Row = {"attribute": labels(study, figure.attributes) + ", mean" * mean}
+        row |= {"figure": "mean" if mean else "share", "within": JOIN.join(figure.within)}
+        for suffix, per_round in ("", False), ("_per_round", True):
+            needed = None if mean else sizing.needed(figure, target, per_round)
+            row[f"margin{suffix}"] = (figure.range_width or 1) * sizing.margin(figure, people, per_round)
+            row[f"participants_needed{suffix}"] = needed and parts * needed
+        return row
 
-    needs = participants_needed(plan, target, design.mix, everything=True)
-    rows = [
-        _margin_row(study, width, need, parts)
-        for width, need in zip(widths(design.participants, everything=True), needs, strict=True)
-        if chosen.intersection(width.attributes) and not form.among.keys() & width.within
-    ]
-    spans = (
-        {"": "All rounds pooled", "_per_round": "In one round"}
-        if study.round_count > 1
-        else {"": "By attribute"}
-    )
+    ticked = [each for each in sizing.figures if chosen.intersection(each.attributes)]
+    rows = [row_of(each) for each in ticked if not form.among.keys() & each.within]
     tables = [_margin_table(title, rows, suffix, goal) for suffix, title in spans.items()]
     heading = "Margin against participants"
     if not (plain := [row for row in rows if row["figure"] == "share" and not row["within"]]):
         return Card(heading, "Half the 95% interval to expect.", tables=tables), {}
     curve = {
-        size: max(each.overall for each in widths(size) if chosen.intersection(each.attributes))
+        size: max(sizing.margin(each, max(size // parts, 1)) for each in ticked if each in sizing.targets)
         for size in design.sizes
     }
     headlines = {f"Margin with {design.participants:,}": plus_minus(curve[design.participants])}
@@ -107,19 +108,9 @@ def _margin_card(design: _Design, form: Form, target: float) -> tuple[Card, dict
     return Card(heading, note, chart, tables, wide=True), headlines
 
 
-def _margin_row(study: Study, width: Margin, need: Need, parts: int) -> Row:
-    """A mean's margin is in its own unit, and the target in points does not apply to it."""
-    mean, scale = bool(width.range_width), width.range_width or 1
-    counts = (None, None) if mean else (need.overall, need.per_round)
-    return {
-        "attribute": labels(study, width.attributes) + ", mean" * mean,
-        "figure": "mean" if mean else "share",
-        "within": JOIN.join(width.within),
-        "margin": scale * width.overall,
-        "participants_needed": counts[0] and parts * counts[0],
-        "margin_per_round": scale * width.per_round,
-        "participants_needed_per_round": counts[1] and parts * counts[1],
-    }
+def _parts(study: Study, among: Mapping[str, str]) -> int:
+    """A filter keeps one in so many of the participants."""
+    return study.strata // len(study.strata_among(among))
 
 
 def _margin_table(title: str, rows: Sequence[Row], suffix: str, goal: str) -> Table:
@@ -150,9 +141,7 @@ def _power_card(design: _Design, form: Form) -> Card:
     widest = scale * (outcome.range[1] - outcome.range[0])
     typed = form.number("difference", "the difference", 0, widest) if form.text("difference") else widest / 10
     comparison = Comparison(outcome=outcome, between=between, difference=typed / scale, mix=design.mix)
-    parts = study.strata // len(
-        study.strata_among({name: one for name, one in form.among.items() if name != between})
-    )
+    parts = _parts(study, {name: one for name, one in form.among.items() if name != between})
     try:
         curve = {size: power(design.plan, comparison, max(size // parts, 1)) for size in design.sizes}
         needed = participants_to_detect(design.plan, comparison, _WANTED_POWER)
