@@ -20,7 +20,7 @@ from veilband import Study
 from veilband.privacy.entropy import Noise
 from veilband.privacy.randomize import randomize_codes
 from veilband.sources.tables.codes import table_codes
-from veilband.stats.estimator import estimate_tally
+from veilband.stats.estimator import Asked, estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import Sizing
 from veilband.stats.tally import Tally
@@ -76,7 +76,7 @@ def tally(study, levels, codes):
 
 def figures(found, **options):
     """Estimate, unbiased, low and high, each for every category."""
-    rows = [share for each in estimate_tally(found, **options).attributes for share in each.shares]
+    rows = [share for each in estimate_tally(found, Asked(**options)).attributes for share in each.shares]
     return np.array([(row.estimate, row.unbiased, row.low, row.high) for row in rows], float).T
 
 

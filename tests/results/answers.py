@@ -10,8 +10,9 @@ import veilband as vb
 from veilband import Result, Study, Tally
 from veilband.privacy.entropy import Noise
 from veilband.protocol.queries import Query, select
-from veilband.stats.answers import Asked, answer_of, period_of
+from veilband.stats.answers import answer_of, period_of
 from veilband.stats.estimates import Answer, Distribution, Estimates, Period, Share
+from veilband.stats.estimator import Asked
 from veilband.stats.planner import plan_for
 
 AWKWARD = [

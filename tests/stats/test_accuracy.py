@@ -7,14 +7,14 @@ from scipy.stats import norm
 from tests.helpers import make_study
 from tests.stats.trials import FALSE_ALARM, figures, tallies
 from veilband import Study
-from veilband.stats.estimator import estimate_tally
+from veilband.stats.estimator import Asked, estimate_tally
 
 LEVELS = ["1/3", "2/3", 1]
 
 
 def errors(found, truth, position=0, **options):
     """Each trial's squared error: of the estimate, and of the unbiased one."""
-    shares = [estimate_tally(tally, attributes=[position], **options).attributes[0] for tally in found]
+    shares = [estimate_tally(tally, Asked(attributes=[position], **options)).attributes[0] for tally in found]
     return ((figures(shares)[:2] - truth) ** 2).sum(axis=2)
 
 

@@ -8,9 +8,9 @@ from scipy.stats import chi2
 from tests.helpers import make_study
 from tests.stats.trials import draw, figures, levels_for, reports_of, tallies
 from veilband import Study, VeilbandError
-from veilband.stats.answers import Asked, period_of
+from veilband.stats.answers import period_of
 from veilband.stats.estimates import Estimates
-from veilband.stats.estimator import estimate_tally
+from veilband.stats.estimator import Asked, estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.tails import chi_square_tail
 from veilband.stats.tally import Tally
@@ -55,7 +55,9 @@ def test_any_tally_gives_shares_inside_their_intervals(seed):
         tally = Tally(
             tally.plan, {0: {at: each * copies for at, each in tally.counts.items()}} if count else {}
         )
-        found = estimate_tally(tally, assume_independent=seed % 4 == 0, confidence=rng.choice([0.01, 0.95]))
+        found = estimate_tally(
+            tally, Asked(assume_independent=seed % 4 == 0, confidence=rng.choice([0.01, 0.95]))
+        )
         assert msgspec.json.decode(msgspec.json.encode(found), type=Estimates) == found
         for each in *found.attributes, *found.crosstabs, *found.within:
             assert sum(share.estimate for share in each.shares) == pytest.approx(
@@ -67,7 +69,7 @@ def test_any_tally_gives_shares_inside_their_intervals(seed):
 
 
 def test_no_reports_say_nothing():
-    found = estimate_tally(Tally(plan_for(SLEEP)))
+    found = estimate_tally(Tally(plan_for(SLEEP)), Asked())
     assert (found.reports, found.reports_by_level) == (0, (0, 0))
     for each in *found.attributes, *found.crosstabs, *found.within:
         assert (each.answers, each.independence_p) == (0, None)
@@ -76,7 +78,9 @@ def test_no_reports_say_nothing():
 
 def test_one_report_says_little():
     for tally in tallies(SLEEP, SLEEP_SHARES, 1, 20):
-        assert all(s.high - s.low > 0.75 for each in estimate_tally(tally).attributes for s in each.shares)
+        assert all(
+            s.high - s.low > 0.75 for each in estimate_tally(tally, Asked()).attributes for s in each.shares
+        )
 
 
 @pytest.mark.parametrize("count", [7, 2000])
@@ -93,13 +97,13 @@ def test_projection_equals_the_textbook_vector_formula_on_several_levels(count):
                     np.eye(37)[answer // 2] * (2 * (answer % 2) - 1) * (odds + 1) / (odds - 1) * 37**0.5
                 )
     matrix = (2.0 * np.unpackbits(signs, axis=1, bitorder="little")[:, :5] - 1) / 37**0.5
-    _, (unbiased,), _, _ = figures(estimate_tally(Tally.of(reports)).attributes[:1])
+    _, (unbiased,), _, _ = figures(estimate_tally(Tally.of(reports), Asked()).attributes[:1])
     assert unbiased == pytest.approx(np.mean(vectors, axis=0) @ matrix, abs=1e-6)
 
 
 def test_cross_tabs_and_groups_are_labelled_right_and_add_up():
     (tally,) = tallies(SLEEP, SLEEP_SHARES, 200_000, 1)
-    found = estimate_tally(tally)
+    found = estimate_tally(tally, Asked())
     (table,) = found.crosstabs
     assert table.shares[1].categories == ("<360", "m")
     cells = np.array([share.estimate for share in table.shares]).reshape(4, 2)
@@ -119,7 +123,7 @@ def test_cross_tabs_and_groups_are_labelled_right_and_add_up():
 def test_a_three_way_table_gives_its_first_attribute_within_the_others():
     study = make_study((2, 3, 4), epsilon=20, levels=[1], crosstabs=[["a2", "a0", "a1"]])
     joint = np.random.default_rng(0).dirichlet(np.full(24, 3)).reshape(2, 3, 4)
-    found = estimate_tally(next(tallies(study, joint, 300_000, 1)))
+    found = estimate_tally(next(tallies(study, joint, 300_000, 1)), Asked())
     assert found.within[4].given == (("a0", "1"), ("a1", "1"))
     assert figures(found.within)[0] == pytest.approx(
         (joint / joint.sum(2, keepdims=True)).reshape(6, 4), abs=0.03
@@ -138,15 +142,15 @@ def test_nothing_is_shrunk_in_an_answer_that_is_for_comparing():
 
 def test_asking_for_less_changes_no_figure():
     (tally,) = tallies(SLEEP, SLEEP_SHARES, 20_000, 1, hidden=0.5)
-    whole, part = estimate_tally(tally), estimate_tally(tally, attributes=[1], crosstabs=[])
+    whole, part = estimate_tally(tally, Asked()), estimate_tally(tally, Asked(attributes=[1], crosstabs=[]))
     assert (part.attributes, part.crosstabs, part.within) == (whole.attributes[1:], (), whole.within[:1])
-    assert estimate_tally(tally, attributes=[]).crosstabs == whole.crosstabs
+    assert estimate_tally(tally, Asked(attributes=[])).crosstabs == whole.crosstabs
 
 
 @pytest.mark.parametrize("confidence", [0, 1, 95, -0.5, float("nan"), "0.95", None, True])
 def test_a_wrong_confidence_is_refused(confidence):
     with pytest.raises(VeilbandError, match="between 0 and 1"):
-        estimate_tally(Tally(plan_for(SLEEP)), confidence=confidence)
+        estimate_tally(Tally(plan_for(SLEEP)), Asked(confidence=confidence))
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 10, 4095])

@@ -10,7 +10,7 @@ from scipy.stats import binom, norm
 import veilband as vb
 from tests.stats.trials import FALSE_ALARM, figures_of, least_coverage, reports_of
 from veilband import Study, VeilbandError
-from veilband.stats.estimator import estimate_tally
+from veilband.stats.estimator import Asked, estimate_tally
 from veilband.stats.outcomes import mean_outcome, share_outcome
 from veilband.stats.planner import plan_for
 from veilband.stats.power import Comparison, participants_to_detect, power
@@ -174,7 +174,7 @@ def test_a_ratio_whose_bottom_may_be_zero_is_unbounded():
 def test_a_share_of_nobody_and_a_ratio_to_nothing_give_no_confident_number(seed):
     rng, arms = np.random.default_rng(seed), np.arange(2000) % 2
     nobody = tally_of(rng, STUDY, np.zeros(2000), arms, arms < 0, missing=1)
-    assert estimate_tally(nobody, confidence=1 - FALSE_ALARM).means == ()
+    assert estimate_tally(nobody, Asked(confidence=1 - FALSE_ALARM)).means == ()
     with suppress(VeilbandError):
         share = figures_of(nobody, confidence=1 - FALSE_ALARM).share("steps", at_least=5000)
         assert (share.low, share.high) == (0, 1)

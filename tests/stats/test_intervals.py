@@ -17,7 +17,7 @@ from tests.stats.trials import (
 )
 from veilband.privacy.plan import CERTAIN
 from veilband.stats import intervals
-from veilband.stats.estimator import estimate_tally
+from veilband.stats.estimator import Asked, estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.tally import Tally
 
@@ -26,8 +26,9 @@ FIRST = JOINT.sum(axis=1)
 TRIALS = 700
 
 
-def first_attribute(found, **options):
-    return [estimate_tally(tally, attributes=[0], crosstabs=[], **options).attributes[0] for tally in found]
+def first_attribute(found, rounds_pooled=1, **options):
+    asked = Asked(attributes=[0], crosstabs=[], **options)
+    return [estimate_tally(tally, asked, rounds_pooled).attributes[0] for tally in found]
 
 
 @pytest.mark.parametrize("hidden", [0, 0.7])
@@ -59,7 +60,9 @@ def test_assuming_independence_is_narrower_and_fails_under_a_link():
 
 def test_cross_tabs_and_shares_within_groups_cover_under_a_link():
     study = make_study((3, 2), epsilon=4, levels=[1], crosstabs=[["a0", "a1"]])
-    found = [estimate_tally(tally, attributes=[]) for tally in tallies(study, JOINT, 4000, TRIALS, 0.7)]
+    found = [
+        estimate_tally(tally, Asked(attributes=[])) for tally in tallies(study, JOINT, 4000, TRIALS, 0.7)
+    ]
     for shares, truth in [
         ([each.crosstabs[0] for each in found], JOINT.reshape(-1)),
         ([each.within[1] for each in found], JOINT[:, 1] / JOINT[:, 1].sum()),
@@ -91,7 +94,10 @@ def test_a_gap_in_a_cross_tab_is_not_drawn_toward_none():
     study = make_study(joint.shape, epsilon=4, levels=["1/3", "2/3", 1], crosstabs=[["a0", "a1"]])
 
     def gaps(joint):
-        found = [estimate_tally(tally, attributes=[]).within for tally in tallies(study, joint, 1000, TRIALS)]
+        found = [
+            estimate_tally(tally, Asked(attributes=[])).within
+            for tally in tallies(study, joint, 1000, TRIALS)
+        ]
         gaps = [each[0].shares[0].estimate - each[3].shares[0].estimate for each in found]
         return abs(np.mean(gaps) - 0.22), norm.isf(FALSE_ALARM) * np.std(gaps) / TRIALS**0.5
 

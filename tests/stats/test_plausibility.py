@@ -7,7 +7,7 @@ from scipy.stats import binom
 from tests.helpers import make_study
 from tests.stats.trials import FALSE_ALARM, draw, figures_of, levels_for, reports_of, tallies
 from veilband.privacy.plan import CERTAIN
-from veilband.stats.estimator import estimate_tally
+from veilband.stats.estimator import Asked, estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.plausibility import FALSE_ALARMS, implausible_levels, unnoticed_shifts
 from veilband.stats.tally import Tally
@@ -34,7 +34,7 @@ def forged(plan, answers, stratum=0):
 def test_one_device_in_a_hundred_cannot_move_a_share_by_more_than_its_level():
     tally = honest(9900)
     attacked = tally + forged(tally.plan, {0: 100})
-    before, after = estimate_tally(tally), estimate_tally(attacked)
+    before, after = estimate_tally(tally, Asked()), estimate_tally(attacked, Asked())
     part = attacked.reports_by_level[0] / attacked.reports
     assert (before.implausible_levels, after.implausible_levels) == ((), (0,))
     was, now = before.attributes[0].shares[0], after.attributes[0].shares[0]
@@ -76,7 +76,7 @@ def test_a_category_is_tested_across_the_cells_of_a_joint_question():
 
 def test_with_no_plausible_level_an_interval_is_everything():
     plan = plan_for(make_study((3,)))
-    found = estimate_tally(forged(plan, {0: 500}))
+    found = estimate_tally(forged(plan, {0: 500}), Asked())
     assert found.implausible_levels == (0,)
     assert {(share.low, share.high) for share in found.attributes[0].shares} == {(0, 1)}
     figure = figures_of(forged(plan, {0: 500})).share("a0", categories=[1])
@@ -112,5 +112,7 @@ def test_the_planned_shift_is_about_the_worst_that_goes_unnoticed():
             for count in range(0, 101, 10)
             if not implausible_levels(attacked := tally + forged(plan, {0: count}))
         ]
-        shifts.append(estimate_tally(unnoticed[-1], attributes=[0]).attributes[0].shares[0].unbiased - 0.2)
+        shifts.append(
+            estimate_tally(unnoticed[-1], Asked(attributes=[0])).attributes[0].shares[0].unbiased - 0.2
+        )
     assert planned / 2 < np.mean(shifts) < 1.2 * planned

@@ -10,7 +10,7 @@ from tests.stats.trials import draw, figures, figures_of, reports_of
 from veilband import Study, VeilbandError
 from veilband.cli.assumptions import parse_mix
 from veilband.cli.plan import note_sizing
-from veilband.stats.estimator import estimate_tally
+from veilband.stats.estimator import Asked, estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import Sizing
 from veilband.stats.tally import Tally
@@ -42,7 +42,9 @@ def test_margins_match_the_intervals_of_a_real_run(keys, independent):
     half = Tally.of(reports_of(rng, study, [column[::2] for column in codes], levels[::2]))
     sizing = Sizing(plan_for(study), mix, confidence=0.9, assume_independent=independent)
     for tally, pooled in (sum(rounds), 8), (half, 1):
-        found = estimate_tally(tally, rounds_pooled=pooled, confidence=0.9, assume_independent=independent)
+        found = estimate_tally(
+            tally, Asked(confidence=0.9, assume_independent=independent), rounds_pooled=pooled
+        )
         widths = [
             np.ptp(figures([each])[2:], axis=0).mean() / 2 for each in found.attributes + found.crosstabs
         ]

@@ -6,7 +6,8 @@ from scipy.stats import binom
 from veilband.privacy.entropy import Noise
 from veilband.privacy.randomize import randomize_codes
 from veilband.results.figures import Figures
-from veilband.stats.answers import Asked, answer_of, period_of
+from veilband.stats.answers import answer_of, period_of
+from veilband.stats.estimator import Asked
 from veilband.stats.planner import plan_for
 from veilband.stats.tally import Tally
 

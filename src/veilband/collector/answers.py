@@ -17,8 +17,9 @@ from veilband.protocol.messages import StudyStanding
 from veilband.protocol.problems import BAD_QUERY, Refused
 from veilband.protocol.queries import Query, Selection, select
 from veilband.service.database import Database
-from veilband.stats.answers import Asked, answer_of, period_of, questions_needed
+from veilband.stats.answers import answer_of, period_of, questions_needed
 from veilband.stats.estimates import Answer, Period
+from veilband.stats.estimator import Asked
 from veilband.stats.tally import Tally
 from veilband.study import Study
 

@@ -18,8 +18,8 @@ from veilband.privacy.randomize import randomize_codes
 from veilband.privacy.reports import Reports
 from veilband.results.result import Result
 from veilband.sources.tables.codes import Progress, iter_codes, split_strata
-from veilband.stats.answers import Asked, answer_of, period_of
-from veilband.stats.estimator import estimate_tally
+from veilband.stats.answers import answer_of, period_of
+from veilband.stats.estimator import Asked, estimate_tally
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import Sizing, level_mix
 from veilband.stats.tails import normal_reach
@@ -110,20 +110,15 @@ class Simulation:
 
     def _part_scores(self, plan: Plan, part: Part, advance: Callable[[int], None]) -> Iterator[Score]:
         study, setting = plan.study, self._setting
-        card = Scorecard(self._population.truth[part])
+        card, among, label = Scorecard(self._population.truth[part]), {}, None
+        if part:
+            name, category = study.groups[part[0]].name, study.groups[part[0]].categories[part[1]]
+            among, label = {name: [category]}, f"{name}={category}"
+        asked = Asked(among=among, within=False, **setting.assumed)
         for trial in range(setting.trials):
             # One expression, so that no trial's tally and estimates outlive it.
-            card.add(
-                estimate_tally(
-                    self._trial(plan, part, trial, advance),
-                    rounds_pooled=study.round_count,
-                    shrink=part is None,
-                    within=False,
-                    **setting.assumed,
-                )
-            )
-        among = part and f"{study.groups[part[0]].name}={study.groups[part[0]].categories[part[1]]}"
-        return card.scores(Sizing(plan, card.mix, **setting.assumed), self._sizes[part], among)
+            card.add(estimate_tally(self._trial(plan, part, trial, advance), asked, study.round_count))
+        return card.scores(Sizing(plan, card.mix, **setting.assumed), self._sizes[part], label)
 
     def _trial(
         self, plan: Plan, part: Part, trial: int, advance: Callable[[int], None], by_stratum: bool = False

@@ -11,6 +11,7 @@ import msgspec
 
 from veilband.errors import StudyError
 from veilband.study import Study, limits
+from veilband.study.document import version_of
 from veilband.study.mechanisms import MECHANISMS
 from veilband.study.study import AttributeSet
 
@@ -63,30 +64,26 @@ class Plan:
             raise StudyError(f"The chances of each level's questions must add up to {CERTAIN}.")
 
     def __hash__(self) -> int:
+        """Coarse on purpose: caches hash a plan at every call, and equality tells plans apart."""
         return hash((self.study.name, self.study.epsilon, len(self.questions)))
 
     def _fits(self, question: Question) -> bool:
         study, asked, mechanism = self.study, question.attributes, MECHANISMS[self.study.mechanism]
-        if not (0 <= question.level < len(study.levels) and question.chance > 0):
-            return False
-        if not (
-            asked and len(set(asked)) == len(asked) and 0 <= min(asked) <= max(asked) < len(study.code_bounds)
-        ):
-            return False
-        if not (mechanism.joint or asked in study.targets or asked in study.mean_targets):
-            return False
-        if not (
-            2 <= question.grid <= limits.GRID if max(asked) >= len(study.attributes) else question.grid == 0
-        ):
-            return False
-        cells = study.cells(asked, question.grid)
-        return cells <= limits.CELLS and 1 <= question.size <= mechanism.largest_size(cells)
+        return (
+            0 <= question.level < len(study.levels)
+            and question.chance > 0
+            and 0 < len(set(asked)) == len(asked)
+            and 0 <= min(asked) <= max(asked) < len(study.code_bounds)
+            and (mechanism.joint or asked in study.targets or asked in study.mean_targets)
+            and (2 <= question.grid <= limits.GRID if study.holds_mean(asked) else question.grid == 0)
+            and (cells := study.cells(asked, question.grid)) <= limits.CELLS
+            and 1 <= question.size <= mechanism.largest_size(cells)
+        )
 
     def to_json(self) -> bytes:
         """The form that is registered, stored and pinned. Its version is the earliest that can hold it."""
-        return msgspec.json.encode(
-            _Stored(self.study.format_version, self.study.to_document(), self.questions)
-        )
+        document = self.study.to_document()
+        return msgspec.json.encode(_Stored(version_of(document), document, self.questions))
 
     @classmethod
     def from_json(cls, content: bytes | str) -> Plan:

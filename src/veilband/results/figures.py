@@ -1,8 +1,8 @@
 """Shares and means by name, from the tallies that an answer carries."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from veilband.errors import DataError
 from veilband.privacy.plan import Plan
@@ -48,20 +48,12 @@ class Figures:
         `among` names public groups, or categories of an attribute that shares a cross-tab with this one.
         `period` picks one of several. Figures can be added, subtracted, divided and scaled.
         """
-        strata, given = split_among(self.study, among)
-        self._check_queried(among or {})
-        position = self.study.position(attribute)
-        outcome = share_outcome(
-            self.study, position, at_least=at_least, below=below, categories=categories, given=given
-        )
-        return self._figure(self._sample(period), outcome, tuple(strata))
+        share = partial(share_outcome, at_least=at_least, below=below, categories=categories)
+        return self._figure(share, attribute, among, period)
 
     def mean(self, attribute: str, *, among: Among = None, period: object = None) -> Figure:
         """The mean of an attribute's values, each clipped to its `mean_range`. The rest is as for `share`."""
-        strata, given = split_among(self.study, among)
-        self._check_queried(among or {})
-        outcome = mean_outcome(self.study, self.study.position(attribute), given)
-        return self._figure(self._sample(period), outcome, tuple(strata))
+        return self._figure(mean_outcome, attribute, among, period)
 
     def reports_among(self, among: Among = None, period: object = None) -> int:
         """How many reports of some public groups are in the estimates."""
@@ -127,9 +119,14 @@ class Figures:
         )
         return self._samples[number]
 
-    def _figure(self, sample: Sample, outcome: Outcome, strata: tuple[int, ...]) -> Figure:
+    def _figure(
+        self, outcome_of: Callable[..., Outcome], attribute: str, among: Among, period: object
+    ) -> Figure:
         """The same question gives the same figure, so that it cancels exactly."""
-        if (key := (sample, outcome, strata)) not in self._figures:
+        strata, given = split_among(self.study, among)
+        self._check_queried(among or {})
+        outcome = outcome_of(self.study, self.study.position(attribute), given=given)
+        if (key := (sample := self._sample(period), outcome, tuple(strata))) not in self._figures:
             figure, _ = measure(sample, outcome, self._strata(sample, strata))
             self._figures[key] = figure.beside(next(iter(self._figures.values()), figure))
         return self._figures[key]

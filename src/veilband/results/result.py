@@ -11,7 +11,8 @@ from veilband.results.notebook import as_html
 from veilband.results.rows import ResultRows, Row
 from veilband.results.terminal import as_text
 from veilband.results.views import overview
-from veilband.stats.answers import Asked, answer_of, period_of
+from veilband.stats.answers import answer_of, period_of
+from veilband.stats.estimator import Asked
 from veilband.stats.tally import Tally
 from veilband.text import as_csv, counted, quoted, suggestion
 

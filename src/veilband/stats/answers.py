@@ -1,49 +1,22 @@
 """From tallies to an answer, and back to the tallies that it carries."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from veilband.privacy.plan import Plan
 from veilband.stats.estimates import POOLED, Answer, Counted, Period
-from veilband.stats.estimator import estimate_tally
+from veilband.stats.estimator import Asked, estimate_tally
 from veilband.stats.tally import Counts, Tally
 from veilband.study import Study
-from veilband.study.study import AttributeSet
-
-
-@dataclass(frozen=True, kw_only=True)
-class Asked:
-    """What an answer is to hold."""
-
-    confidence: float = 0.95
-    assume_independent: bool = False
-    attributes: Sequence[int] | None = None
-    crosstabs: Sequence[AttributeSet] | None = None
-    """For either, None asks for all."""
-    among: dict[str, list[str]] = field(default_factory=dict)
-    """The public groups that the tallies are limited to."""
-    by_period: bool = False
-    """Whether periods are kept apart. Then, as among groups, nothing is shrunk: it would narrow gaps."""
-    tally: Literal["by-stratum", "pooled", "none"] = "by-stratum"
-    """How much of the tally travels, for figures."""
 
 
 def period_of(
     tally: Tally, asked: Asked, *, label: str = "all", rounds: Sequence[int] = (), **fields: Any
 ) -> Period:
     """`rounds` are those that the tally pools. `fields` are the period's others, such as its days."""
-    estimates = estimate_tally(
-        tally,
-        confidence=asked.confidence,
-        assume_independent=asked.assume_independent,
-        rounds_pooled=len(rounds),
-        attributes=asked.attributes,
-        crosstabs=asked.crosstabs,
-        shrink=not (asked.among or asked.by_period),
-    )
+    estimates = estimate_tally(tally, asked, len(rounds))
     packed = None if asked.tally == "none" else _packed(tally, asked)
     return Period(label=label, estimates=estimates, rounds=tuple(rounds), tally=packed, **fields)
 

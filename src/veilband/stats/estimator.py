@@ -1,7 +1,9 @@
 """From a tally to estimates."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice, product
+from typing import Literal
 
 import numpy as np
 
@@ -18,32 +20,35 @@ from veilband.stats.tally import Tally
 from veilband.study.study import AttributeSet
 
 
-def estimate_tally(
-    tally: Tally,
-    *,
-    confidence: float = 0.95,
-    assume_independent: bool = False,
-    rounds_pooled: int = 1,
-    attributes: Sequence[int] | None = None,
-    crosstabs: Sequence[AttributeSet] | None = None,
-    shrink: bool = True,
-    within: bool = True,
-) -> Estimates:
-    """Estimate the given attributes and cross-tabs, or all that the study declares.
+@dataclass(frozen=True, kw_only=True)
+class Asked:
+    """What an answer is to hold."""
 
-    A target's figures do not depend on which others are asked for.
-    """
-    study = tally.plan.study
-    sample = Sample(
-        tally, rounds_pooled, implausible_levels(tally), normal_reach(confidence), assume_independent
-    )
-    estimates = PointEstimates(sample, shrink)
-    positions = range(len(study.attributes)) if attributes is None else attributes
+    confidence: float = 0.95
+    assume_independent: bool = False
+    attributes: Sequence[int] | None = None
+    crosstabs: Sequence[AttributeSet] | None = None
+    """For either, None asks for all."""
+    among: dict[str, list[str]] = field(default_factory=dict)
+    """The public groups that the tallies are limited to."""
+    by_period: bool = False
+    """Whether periods are kept apart. Then, as among groups, nothing is shrunk: it would narrow gaps."""
+    within: bool = True
+    """Whether to give the shares within cross-tabs' rows and columns, and among those with a value."""
+    tally: Literal["by-stratum", "pooled", "none"] = "by-stratum"
+    """How much of the tally travels, for figures."""
+
+
+def estimate_tally(tally: Tally, asked: Asked, rounds_pooled: int = 1) -> Estimates:
+    """A target's figures do not depend on which others are asked for."""
+    study, reach = tally.plan.study, normal_reach(asked.confidence)
+    sample = Sample(tally, rounds_pooled, implausible_levels(tally), reach, asked.assume_independent)
+    estimates = PointEstimates(sample, shrink=not (asked.among or asked.by_period))
+    positions = range(len(study.attributes)) if asked.attributes is None else asked.attributes
     singles = [(at,) for at in positions if study.attributes[at].has_categories]
-    targets = [*singles, *map(tuple, study.crosstabs if crosstabs is None else crosstabs)]
-    found = [
-        list(islice(_distributions(sample, target, estimates), None if within else 1)) for target in targets
-    ]
+    targets = [*singles, *map(tuple, study.crosstabs if asked.crosstabs is None else asked.crosstabs)]
+    most = None if asked.within else 1
+    found = [list(islice(_distributions(sample, target, estimates), most)) for target in targets]
     return Estimates(
         reports=tally.reports,
         reports_by_level=tuple(tally.reports_by_level),

@@ -9,7 +9,6 @@ from veilband.privacy.randomiser import randomiser_of
 from veilband.stats.design import design
 from veilband.study import Study, limits
 from veilband.study.mechanisms import MECHANISMS
-from veilband.study.study import AttributeSet
 
 
 @lru_cache(maxsize=64)
@@ -52,7 +51,7 @@ def _questions(study: Study, level: int) -> Iterator[Question]:
         chances = {target: sqrt(priority) for target, priority in priorities.items()}
     for asked, chance in zip(chances, _whole_chances(list(chances.values())), strict=True):
         size = best(study.cells(asked, grid))[0]
-        yield Question(level, asked, size, chance, grid if _has_mean(study, asked) else 0)
+        yield Question(level, asked, size, chance, grid if study.holds_mean(asked) else 0)
 
 
 def _grids(study: Study) -> list[int]:
@@ -63,10 +62,6 @@ def _grids(study: Study) -> list[int]:
     return [
         grid for grid in grids if all(study.cells(each, grid) <= limits.CELLS for each in study.mean_targets)
     ]
-
-
-def _has_mean(study: Study, asked: AttributeSet) -> bool:
-    return max(asked) >= len(study.attributes)
 
 
 def _whole_chances(amounts: Sequence[float]) -> list[int]:

@@ -48,14 +48,10 @@ def trend(bands: Floats, variance: float) -> tuple[Floats, int]:
     return np.fft.irfft(waves[: fitted + 1], 2 * count)[:count], fitted
 
 
-def product(margins: Sequence[Floats]) -> Floats:
-    """The cells of a cross-tab whose attributes are unrelated."""
-    return reduce(np.multiply.outer, margins).reshape(-1)
-
-
 def raked(cells: Floats, margins: Sequence[Floats], floor: float) -> Floats:
     """A cross-tab scaled until it adds up to these margins. `floor` keeps every cell able to grow."""
-    table = (cells + floor * product(margins)).reshape([len(margin) for margin in margins])
+    unrelated: Floats = reduce(np.multiply.outer, margins)
+    table = cells.reshape(unrelated.shape) + floor * unrelated
     for _ in range(_RAKINGS):
         miss = 0.0
         for axis, margin in enumerate(margins):

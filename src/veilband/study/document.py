@@ -27,6 +27,7 @@ _OPTIONAL_KEYS = (
 _TOP_KEYS = ("epsilon", *_OPTIONAL_KEYS)
 _GROUP_KEYS = ("column", "edges", "categories", "label", "unit")
 _ATTRIBUTE_KEYS = (*_GROUP_KEYS, "required", "mean_range", "priority")
+_VERSION_2_KEYS = {"lowest_weight", "about", "groups", "waves", "label", "unit", "mean_range", "priority"}
 
 
 def read_document(document: object) -> dict[str, Any]:
@@ -72,6 +73,12 @@ def write_document(fields: Mapping[str, Any]) -> dict[str, object]:
         "attributes": [_written(attribute, _ATTRIBUTE_KEYS) for attribute in attributes],
     }
     return _present(document)
+
+
+def version_of(document: Mapping[str, Any]) -> int:
+    """The earliest version of the study file that has all the keys of a written document."""
+    tables = (document, document.get("rounds", {}), *document["attributes"])
+    return 1 if all(map(_VERSION_2_KEYS.isdisjoint, tables)) else 2
 
 
 def _present(document: Mapping[str, object]) -> dict[str, object]:

@@ -91,16 +91,6 @@ class Study:
         return Study.from_document(document | keys)
 
     @property
-    def format_version(self) -> int:
-        """The earliest version of the study file that has all the keys in use."""
-        plain = all(
-            not (each.label or each.unit or each.mean_range) and each.priority == 1
-            for each in self.attributes
-        )
-        later = self.groups or self.about != About() or (self.rounds and self.rounds.waves)
-        return 1 if plain and not later and self.lowest_weight * len(self.attributes) == 1 else 2
-
-    @property
     def title(self) -> str:
         return self.about.title or self.name
 
@@ -161,6 +151,9 @@ class Study:
     def mean_position(self, position: int) -> int:
         """The position that stands for an attribute's mean, in codes and in questions."""
         return len(self.attributes) + self.means.index(position)
+
+    def holds_mean(self, positions: AttributeSet) -> bool:
+        return max(positions) >= len(self.attributes)
 
     def attribute_at(self, position: int) -> Attribute:
         """The attribute at a position, or the one whose mean stands there."""
