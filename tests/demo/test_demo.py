@@ -19,10 +19,10 @@ from veilband import Device, VeilbandError
 from veilband.cli.demo import demo as command
 from veilband.lab import demo_client
 from veilband.lab.demo import demo
-from veilband.lab.demo_clock import today
 from veilband.lab.demo_cohort import from_table, simulated
 from veilband.protocol import messages
 from veilband.results.method import method
+from veilband.study.rounds import today
 
 
 def misses(rows):

@@ -29,6 +29,7 @@ from veilband.protocol.invitation import PREFIX, Invitation
 from veilband.service.database import Database
 from veilband.service.settings import Folder
 from veilband.study import Study
+from veilband.study.rounds import today
 from veilband.text import listed, quoted
 
 T = TypeVar("T")
@@ -138,12 +139,12 @@ class Roster:
         with self._database.reading() as connection:
             return small_crowds(connection, entry)
 
-    def participants(self, entry: Registered, today: date) -> Iterator[Participant]:
+    def participants(self, entry: Registered, day: date | None = None) -> Iterator[Participant]:
         everyone = sa.select(participants).where(_people.study == entry.id)
         ordered = everyone.order_by(_people.role, _people.label.nulls_last(), _people.id)
         with self._database.reading() as connection:
             for row in connection.execute(ordered.execution_options(yield_per=_PART)):
-                yield participant_of(row, entry, today)
+                yield participant_of(row, entry, day or today())
 
     def _by_label(self, entry: Registered, labels: Sequence[str]) -> dict[str | None, Holder]:
         with self._database.reading() as connection:

@@ -1,11 +1,18 @@
-"""The options that say what estimates and plans assume, for every command that has them."""
+"""The study that a command tries, and what its estimates and plans assume."""
 
 import click
 
 import veilband as vb
+from veilband.cli.output import PATH
 from veilband.errors import VeilbandError
+from veilband.mechanisms import MECHANISMS
 from veilband.text import quoted
 
+MECHANISM = click.Choice(list(MECHANISMS), case_sensitive=False)
+
+study_argument = click.argument(
+    "study", type=PATH, callback=lambda context, option, path: vb.Study.load(path)
+)
 mix_option = click.option(
     "--mix",
     metavar="MIX",

@@ -1,15 +1,15 @@
 """`veilband audit`."""
 
-from pathlib import Path
-
 import click
 
-from veilband.cli.output import PATH, example, format_option, note, progress, show
+import veilband as vb
+from veilband.cli.assumptions import study_argument
+from veilband.cli.output import example, format_option, note, progress, show
 from veilband.errors import VeilbandError
 
 
 @click.command(epilog=example("veilband audit study.toml --samples 1000000"))
-@click.argument("study_file", metavar="STUDY", type=PATH)
+@study_argument
 @click.option(
     "--samples",
     type=click.IntRange(1000, 100_000_000),
@@ -18,7 +18,7 @@ from veilband.errors import VeilbandError
     help="Reports to draw for each level and test record. More give a tighter bound.",
 )
 @format_option
-def audit(study_file: Path, samples: int, output_format: str) -> None:
+def audit(study: "vb.Study", samples: int, output_format: str) -> None:
     """Check that each level is as private as it claims.
 
     The exact ε comes from the integer coins in use, in rational arithmetic. The sampled ε is a lower bound
@@ -26,9 +26,7 @@ def audit(study_file: Path, samples: int, output_format: str) -> None:
     """
     from veilband.lab.audit import FALSE_ALARM, audit_plan
     from veilband.stats.planner import plan_for
-    from veilband.study import Study
 
-    study = Study.load(study_file)
     with progress("Auditing levels") as advance:
         findings = audit_plan(plan_for(study), samples, advance)
     rows = [

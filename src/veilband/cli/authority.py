@@ -1,13 +1,14 @@
 """`veilband authority`: the study lead's commands."""
 
 import time
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
 import veilband as vb
+from veilband.cli.assumptions import study_argument
 from veilband.cli.invitations import (
     column_option,
     folder_argument,
@@ -18,6 +19,7 @@ from veilband.cli.invitations import (
     revoke,
 )
 from veilband.cli.output import PATH, example, format_option, note, show, show_table, study_option
+from veilband.cli.plan import note_sizing, plan_to_register
 from veilband.errors import VeilbandError
 
 _collector = click.option("--collector-url", metavar="URL", help="Which collector, if there are several.")
@@ -43,14 +45,9 @@ def add_study(
     folder: Path, study_file: Path | None, named_file: Path | None, collector_url: str | None
 ) -> None:
     """Register another study. The collector fetches its plan when it first needs it."""
-    from veilband.cli.plan import note_sizing
-    from veilband.device.spending import check_within_cap
-    from veilband.stats.planner import plan_for
-
     if not (file := study_file or named_file) or (study_file and named_file):
         raise click.UsageError("Give one study file.")
-    check_within_cap(study := vb.Study.load(file))
-    plan = plan_for(study)
+    plan = plan_to_register(file)
     with opened_roster(folder) as roster:
         roster.registry.add_study(plan, collector_url)
     note(f"Registered the study {plan.study.name!r}. Name it with --study when you invite.")
@@ -59,14 +56,13 @@ def add_study(
 
 @authority.command(epilog=example("veilband authority amend deployment study.toml"))
 @folder_argument
-@click.argument("study_file", metavar="STUDY", type=PATH)
-def amend(folder: Path, study_file: Path) -> None:
+@study_argument
+def amend(folder: Path, study: "vb.Study") -> None:
     """Change a running study's wording, or move its end later.
 
     STUDY is the study's file, edited. Invitations stay good, devices show what changed, and nobody spends
     more. A change to a budget or to the meaning of a report is refused.
     """
-    study = vb.Study.load(study_file)
     with opened_roster(folder) as roster:
         # With one study, a changed name is refused like any other key.
         entry = roster.registry.named(study.name if len(roster.registry.studies()) > 1 else None)
@@ -132,7 +128,7 @@ def status(folder: Path, study: str | None, listing: bool, output_format: str) -
                 | {key: getattr(one, key) for key in (*shown, "groups")}
                 | {"rounds": len(one.rounds)}
                 for entry in entries
-                for one in roster.participants(entry, _today())
+                for one in roster.participants(entry)
             ]
             grouped = ["groups"] if any(entry.study.groups for entry in entries) else []
             rows = [one | {"groups": groups_text(one["groups"])} for one in people]
@@ -190,7 +186,7 @@ def due(
                 f"In {entry.study.name!r} each device draws its own rounds and tells no server, so nobody "
                 "can be listed. Wearers can add the calendar file that their device writes."
             )
-        everyone = roster.participants(entry, day.date() if day else _today())
+        everyone = roster.participants(entry, day.date() if day else None)
         dates = [f"due_{name}" for name in Due.__struct_fields__]
         columns = ["label", "id", *dates]
         rows = [
@@ -237,7 +233,3 @@ def rotate(folder: Path, finish: bool, collector_url: str | None) -> None:
     else:
         click.echo(credential)
     note(f"Once every replica of the collector has it as its `{CREDENTIAL}`, run this again with --finish.")
-
-
-def _today() -> date:
-    return datetime.now().astimezone().date()

@@ -11,10 +11,10 @@ import click
 
 from veilband.cli.output import PATH, example, format_option, note, progress, show
 from veilband.errors import VeilbandError, needs_extra
+from veilband.progress import Advance, counting
 from veilband.text import quoted
 
 if TYPE_CHECKING:
-    from veilband.collector.recount import Advance
     from veilband.collector.rounds import StoredRound
     from veilband.collector.studies import StoredStudy
 
@@ -59,18 +59,18 @@ def recount(
     tally does not agree with its reports.
     """
     with _opened(folder, archive, study) as (_, rounds):
-        from veilband.collector import recount as counting
+        from veilband.collector import recount as recounting
 
-        with counting.dask_counter(dask) if dask else nullcontext(counting.count_here) as counter:
+        with recounting.dask_counter(dask) if dask else nullcontext(recounting.count_here) as counter:
             with _counting("Recounting", rounds) as advance:
-                checks = counting.recount(rounds, counter, advance)
+                checks = recounting.recount(rounds, counter, advance)
             for at, one in enumerate(rounds):
                 if repairing and checks[at].result == "differs":
                     with _counting("Repairing", [one]) as advance:
-                        checks[at] = counting.repair(one, counter, advance)
+                        checks[at] = recounting.repair(one, counter, advance)
         total = sum(one.reports for one in checks)
         if all(one.result in ("agrees", "repaired") for one in checks):
-            checks += counting.check_sums(rounds, repairing)
+            checks += recounting.check_sums(rounds, repairing)
     results = {one.result for one in checks}
     agree = results <= {"agrees", "repaired"}
     document = {"agree": agree, "reports": total, "rounds": checks}
@@ -189,12 +189,5 @@ def _opened(
 
 @contextmanager
 def _counting(label: str, rounds: list[StoredRound]) -> Iterator[Advance]:
-    done, total = 0, sum(one.tallied() for one in rounds)
-
-    def advance(count: int) -> None:
-        nonlocal done
-        done += count
-        update(done, max(done, total))
-
     with progress(label) as update:
-        yield advance
+        yield counting(update, sum(one.tallied() for one in rounds))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from veilband.cli.assumptions import mix_option, parse_mix
+import veilband as vb
+from veilband.cli.assumptions import MECHANISM, mix_option, parse_mix
 from veilband.cli.output import PATH, example, format_option, note, progress
 from veilband.cli.results import html_option, run_dashboard, show_result
 from veilband.errors import DataError, needs_extra
@@ -38,11 +39,7 @@ _MOST_WEARERS = 1_000_000
 )
 @click.option("--weight", metavar="W", help="Give every wearer this weight. [default: a mix of the levels]")
 @mix_option
-@click.option(
-    "--mechanism",
-    type=click.Choice(["subset", "projection"], case_sensitive=False),
-    help="Use this in place of the study's.",
-)
+@click.option("--mechanism", type=MECHANISM, help="Use this in place of the study's.")
 @format_option
 @html_option
 @click.option("--dashboard", is_flag=True, help="Keep the study running, to explore it in a browser.")
@@ -74,15 +71,14 @@ def demo(
     from contextlib import ExitStack
     from dataclasses import replace
 
-    from veilband.lab.demo_clock import today
     from veilband.lab.demo_cohort import from_table, simulated
-    from veilband.study import Study
+    from veilband.study.rounds import today
 
     with needs_extra("server"):
         from veilband.lab.demo import demo
 
     if study_file and data:
-        cohort = from_table(Study.load(study_file), data, f"Demo on {data.name}")
+        cohort = from_table(vb.Study.load(study_file), data, f"Demo on {data.name}")
     else:
         cohort = simulated(wearers or _WEARERS, today())
     study = cohort.study.changed(mechanism=mechanism or cohort.study.mechanism)

@@ -167,15 +167,14 @@ def sync(study: str | None, home: Path | None, output_format: str) -> None:
 @format_option
 def status(home: Path | None, output_format: str) -> None:
     """Show what each study has spent, and when to report. This sends nothing."""
-    import datetime as dt
-
     from veilband.device.home import opened
     from veilband.device.ledger import Ledger
     from veilband.device.status import status_of
     from veilband.homes import home_folder
+    from veilband.study.rounds import today
 
     with opened(folder := home_folder(home, "device")) as connection:
-        found = status_of(Ledger(connection, dt.datetime.now().astimezone().date()))
+        found = status_of(Ledger(connection, today()))
     if not found.studies:
         note(f"The home {folder} takes part in no study. Join one with `veilband device join`.")
     _show_status(found, output_format)

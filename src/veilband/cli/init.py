@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from veilband.cli.output import PATH, example, note
+from veilband.cli.plan import note_sizing, plan_to_register
 
 
 @click.command(
@@ -29,15 +30,10 @@ def init(folder: Path, study_file: Path, **options: Any) -> None:
     Writes DIR/authority and DIR/collector. Each holds only its own secrets, so each can move to its own
     machine. Their settings are in authority.toml and collector.toml.
     """
-    from veilband.cli.plan import note_sizing
     from veilband.deployment import Deployment
-    from veilband.device.spending import check_within_cap
     from veilband.service.settings import DEFAULT_PORTS
-    from veilband.stats.planner import plan_for
-    from veilband.study import Study
 
-    check_within_cap(study := Study.load(study_file))
-    plan = plan_for(study)
+    plan = plan_to_register(study_file)
     urls: dict[str, Any] = {
         f"{party}_url": f"http://127.0.0.1:{port}" for party, port in DEFAULT_PORTS.items()
     }

@@ -31,20 +31,19 @@ def new(file: Path, template: str | None, table: Path | None) -> None:
     FILE is study.toml unless you name another, and is never overwritten.
     """
     import shlex
-    from datetime import datetime
 
+    from veilband.study.rounds import today
     from veilband.study.templates import template_text
 
     if template and table:
         raise click.UsageError("Give --template or --from, not both.")
     if file.exists():
         raise VeilbandError(f"{file} already exists. Name another file: veilband new other.toml")
-    today = datetime.now().astimezone().date()
     if table:
         from veilband.sources.tables.draft import WARNING, draft_study
 
         with progress(f"Reading {table.name}") as advance:
-            draft = draft_study(table, today, advance)
+            draft = draft_study(table, today(), advance)
         _write(file, draft.text)
         note(
             f"Wrote {file}. Columns used: {draft.attributes}; left out: {draft.left_out}.\nWarning: {WARNING}"
@@ -58,7 +57,7 @@ def new(file: Path, template: str | None, table: Path | None) -> None:
             note("Each attribute widens the others' intervals, so delete those that you do not need.")
         following = ["preview", str(file), str(table)]
     else:
-        _write(file, template_text(template or "activity", today))
+        _write(file, template_text(template or "activity", today()))
         note(f"Wrote {file}. It works as it is, and its comments say what to change.")
         following = ["plan", str(file)]
     note(_cost_of_strictest(file))

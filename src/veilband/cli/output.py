@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import click
 
+from veilband.progress import Progress, unwatched
 from veilband.text import as_csv, printable, quoted
 
 Row = Mapping[str, object]
@@ -77,16 +78,16 @@ def _cell(value: object) -> str:
 
 
 @contextmanager
-def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
-    """A progress bar, if standard error is a terminal. Call the result with (done, total)."""
+def progress(label: str) -> Iterator[Progress]:
+    """A progress bar, if standard error is a terminal."""
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield unwatched
         return
     from rich.console import Console
     from rich.markup import escape
-    from rich.progress import Progress
+    from rich.progress import Progress as Bar
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(printable(label)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 

@@ -9,16 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import veilband as vb
 from veilband.cli import plan_text
-from veilband.cli.assumptions import confidence_option, independent_option, mix_option, parse_mix
-from veilband.cli.output import PATH, example, format_option, note, show
+from veilband.cli.assumptions import (
+    confidence_option,
+    independent_option,
+    mix_option,
+    parse_mix,
+    study_argument,
+)
+from veilband.cli.output import example, format_option, note, show
 from veilband.text import printable
 
 if TYPE_CHECKING:
     from veilband.privacy.plan import Plan
     from veilband.stats.outcomes import Outcome
     from veilband.stats.sizing import Sizing
-    from veilband.study import Study
 
 _DEFAULT_PARTICIPANTS = 10_000
 _DISHONEST = 0.01
@@ -32,7 +38,7 @@ _LATER_COLUMNS = ("within", "range_width")
         "veilband plan study.toml --difference 0.1 --between arm --attribute steps --at-least 8000",
     )
 )
-@click.argument("study_file", metavar="STUDY", type=PATH)
+@study_argument
 @click.option(
     "--participants",
     "--users",
@@ -77,7 +83,7 @@ _LATER_COLUMNS = ("within", "range_width")
 @click.option("--power", "wanted", type=float, default=0.8, show_default=True, help="The power wanted.")
 @format_option
 def plan(
-    study_file: Path,
+    study: vb.Study,
     participants: int | None,
     margin: float,
     epsilon: float | None,
@@ -97,9 +103,7 @@ def plan(
     from veilband.stats.planner import plan_for
     from veilband.stats.plausibility import unnoticed_shifts
     from veilband.stats.sizing import Sizing
-    from veilband.study import Study
 
-    study = Study.load(study_file)
     study = study if epsilon is None else study.changed(epsilon=epsilon)
     if participants is None:
         participants = study.expected_users or _DEFAULT_PARTICIPANTS
@@ -142,6 +146,14 @@ def plan(
             f"Warning: from the weight {past[0]} up, the study's total passes a device's default cap of "
             f"{DEFAULT_CAP}. Wearers would have to raise their cap, or choose a stricter level."
         )
+
+
+def plan_to_register(study_file: Path) -> Plan:
+    from veilband.device.spending import check_within_cap
+    from veilband.stats.planner import plan_for
+
+    check_within_cap(study := vb.Study.load(study_file))
+    return plan_for(study)
 
 
 def note_sizing(planned: Plan) -> None:
@@ -203,7 +215,7 @@ def _power_rows(
 
 
 def _outcomes(
-    study: Study,
+    study: vb.Study,
     attribute: str | None,
     at_least: float | None,
     below: float | None,
@@ -237,7 +249,7 @@ def _outcomes(
         )
 
 
-def _level_rows(study: Study, people: Sequence[float]) -> list[dict[str, Any]]:
+def _level_rows(study: vb.Study, people: Sequence[float]) -> list[dict[str, Any]]:
     from veilband.privacy.odds import best_guess
 
     budgets = map(study.budget, range(len(people)))

@@ -8,14 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from veilband.cli.assumptions import confidence_option, independent_option, mix_option, parse_mix
+import veilband as vb
+from veilband.cli.assumptions import (
+    MECHANISM,
+    confidence_option,
+    independent_option,
+    mix_option,
+    parse_mix,
+    study_argument,
+)
 from veilband.cli.output import PATH, example, format_option, note, progress, show, show_table, split_pair
 from veilband.cli.results import html_option, save_report
 from veilband.text import listed
 
 if TYPE_CHECKING:
     from veilband.lab.scores import Score
-    from veilband.study import Study
 
 _MOST_TRIALS = 10_000
 _MOST_PARTICIPANTS = 10**9
@@ -30,7 +37,7 @@ _OF_MEANS = ("true_mean", "estimated_mean")
         "veilband simulate study.toml pilot.csv --mechanism subset --mechanism projection",
     )
 )
-@click.argument("study_file", metavar="STUDY", type=PATH)
+@study_argument
 @click.argument("data", type=PATH)
 @click.option(
     "--participants",
@@ -42,7 +49,7 @@ _OF_MEANS = ("true_mean", "estimated_mean")
 @click.option(
     "--mechanism",
     "mechanisms",
-    type=click.Choice(["subset", "projection"], case_sensitive=False),
+    type=MECHANISM,
     multiple=True,
     help="A mechanism to try. Repeat to compare.",
 )
@@ -61,7 +68,7 @@ _OF_MEANS = ("true_mean", "estimated_mean")
 @format_option
 @html_option
 def simulate(
-    study_file: Path,
+    study: vb.Study,
     data: Path,
     budgets: tuple[float, ...],
     mechanisms: tuple[str, ...],
@@ -80,9 +87,7 @@ def simulate(
     from contextlib import ExitStack
 
     from veilband.lab.simulate import MOST_CATEGORIES, Setting, simulation
-    from veilband.study import Study
 
-    study = Study.load(study_file)
     studies = [
         study.changed(mechanism=mechanism, epsilon=budget)
         for mechanism in dict.fromkeys(mechanisms or [study.mechanism])
@@ -115,14 +120,14 @@ def simulate(
             save_report(run.first_trial(studies[0]), html_file)
 
 
-def _row(study: Study, score: Score) -> dict[str, Any]:
+def _row(study: vb.Study, score: Score) -> dict[str, Any]:
     """A study without groups, or without means, gets no columns for them."""
     unused = ["attributes", *["among"] * (not study.groups), *_OF_MEANS * (not study.means)]
     row = {"mechanism": study.mechanism, "epsilon": study.epsilon, "attribute": " × ".join(score.attributes)}
     return row | {key: value for key, value in vars(score).items() if key not in unused}
 
 
-def _category(study: Study, text: str) -> tuple[int, int]:
+def _category(study: vb.Study, text: str) -> tuple[int, int]:
     name, value = split_pair(text, "NAME=CATEGORY", "--link smoked=1")
     position = study.position(name)
     attribute = study.attributes[position]
@@ -147,7 +152,7 @@ def _show_scores(rows: Sequence[Mapping[str, Any]]) -> None:
         show_table(means, [*names, *_OF_MEANS, "error", "margin", "planned_margin", "coverage"])
 
 
-def _show_totals(variants: Sequence[tuple[Study, Sequence[Score]]]) -> None:
+def _show_totals(variants: Sequence[tuple[vb.Study, Sequence[Score]]]) -> None:
     from veilband.lab.scores import total_error
 
     if len(variants) > 1:

@@ -11,7 +11,6 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
-from veilband.collector.recount import Advance
 from veilband.collector.release import tally_of
 from veilband.collector.report_files import Block, ReportFile, write_blocks
 from veilband.collector.rounds import StoredRound, sha256_of
@@ -24,6 +23,7 @@ from veilband.files import SCRATCH_SUFFIX, publish, scratch_beside, sync_folder
 from veilband.privacy.entropy import Bytes
 from veilband.privacy.plan import Plan
 from veilband.privacy.reports import sift
+from veilband.progress import Advance
 from veilband.stats.tally import Tally
 
 _ROWS_PER_DELETE = 10_000

@@ -18,15 +18,13 @@ from veilband.collector.rounds import Chunk, StoredRound
 from veilband.collector.schema import reports
 from veilband.collector.studies import lock_studies
 from veilband.errors import ReportError, VeilbandError, needs_extra
+from veilband.progress import Advance
 from veilband.protocol.invitation import read_plan
 from veilband.stats.tally import Counts, Tally
 from veilband.text import quoted
 
 _CONNECT_SECONDS = 10
 _open_file = lru_cache(maxsize=1)(ReportFile)
-
-Advance = Callable[[int], None]
-"""Takes the number of reports just done."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import count, permutations
@@ -14,6 +14,7 @@ from veilband.privacy.entropy import Bytes, Noise
 from veilband.privacy.plan import Plan
 from veilband.privacy.randomize import randomize_codes, true_cells
 from veilband.privacy.reports import sift
+from veilband.progress import Progress, counting, unwatched
 from veilband.study.attribute import SCALE
 
 FALSE_ALARM = 1e-9
@@ -49,9 +50,7 @@ class LevelAudit:
         return not exact_holds or self.sampled_epsilon > self.budget or self.malformed > 0
 
 
-def audit_plan(
-    plan: Plan, samples: int, progress: Callable[[int, int], None] | None = None
-) -> list[LevelAudit]:
+def audit_plan(plan: Plan, samples: int, progress: Progress = unwatched) -> list[LevelAudit]:
     """Audit each level, drawing `samples` reports for each of a few records."""
     study = plan.study
     records = [[0] * len(study.code_bounds), [bound - 1 for bound in study.code_bounds]]
@@ -59,14 +58,13 @@ def audit_plan(
         records.append(
             [*map(secrets.randbelow, study.sizes), *(SCALE * secrets.randbelow(2) for _ in study.means)]
         )
-    findings = []
+    findings, advance = [], counting(progress, len(study.levels) * len(records))
     for level, weight in enumerate(study.levels):
         numbers = [number for number, question in enumerate(plan.questions) if question.level == level]
         samplings = []
         for record in records:
             samplings.append(_sample(plan, level, record, records, samples))
-            if progress:
-                progress(level * len(records) + len(samplings), len(study.levels) * len(records))
+            advance(1)
         findings.append(
             LevelAudit(
                 level=weight,

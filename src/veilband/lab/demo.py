@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -14,17 +13,19 @@ from numpy.typing import NDArray
 from veilband.analyst.analyst import Analyst
 from veilband.analyst.comparing import compare
 from veilband.deployment import Deployment
-from veilband.lab.demo_clock import SharedClock, today
+from veilband.lab.demo_clock import SharedClock
 from veilband.lab.demo_cohort import Cohort
 from veilband.lab.demo_wearers import Wearers
+from veilband.progress import Progress, counting
 from veilband.protocol.invitation import Invitation
 from veilband.results.compare import Comparison
 from veilband.results.measures import Measure
 from veilband.results.result import Result
-from veilband.sources.tables.codes import Progress, split_strata
+from veilband.sources.tables.codes import split_strata
 from veilband.stats.planner import plan_for
 from veilband.stats.sizing import level_mix
 from veilband.study import Study, limits
+from veilband.study.rounds import today
 
 
 @dataclass(frozen=True)
@@ -78,11 +79,11 @@ def demo(
         len(cohort.study.levels), len(cohort), p=level_mix(cohort.study, mix)
     )
     study, first_day, last_day = _played_in_two_days(cohort.study)
-    clock, done = SharedClock(), count(1)
+    clock = SharedClock()
     with tempfile.TemporaryDirectory(prefix="veilband-demo-") as folder, tempfile.TemporaryFile() as homes:
         deployment = Deployment.create(Path(folder), plan_for(study))
         invitations = _invitations(deployment, cohort)
-        wearers = Wearers(cohort, homes, lambda: progress(next(done), 2 * len(cohort)))
+        wearers = Wearers(cohort, homes, counting(progress, 2 * len(cohort)))
         clock.move_to(first_day)
         with deployment.running(clock):
             wearers.join(invitations, levels.tolist(), first_day)

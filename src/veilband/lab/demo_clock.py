@@ -4,6 +4,8 @@ import datetime as dt
 import multiprocessing
 import time
 
+from veilband.study.rounds import today
+
 
 class SharedClock:
     """A clock that the demo sets for the processes that it starts."""
@@ -18,7 +20,3 @@ class SharedClock:
         """Go to noon of a day. For today, that is the real time, which a browser can agree with."""
         noon = dt.datetime.combine(day, dt.time(12), dt.UTC)
         self._shift.value = 0.0 if day == today() else noon.timestamp() - time.time()
-
-
-def today() -> dt.date:
-    return dt.datetime.now().astimezone().date()

@@ -5,7 +5,7 @@ import pickle
 import secrets
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import IO
 
@@ -19,6 +19,7 @@ from veilband.device.spending import DEFAULT_CAP
 from veilband.errors import VeilbandError
 from veilband.lab.demo_client import run_together
 from veilband.lab.demo_cohort import Cohort
+from veilband.progress import Advance
 from veilband.protocol.exchanges import Exchange
 from veilband.protocol.invitation import Invitation
 
@@ -29,7 +30,7 @@ MOST_REPORTS = 12
 class Wearers:
     """Between the two days their homes are kept in `file`. `advance` is called as each finishes a day."""
 
-    def __init__(self, cohort: Cohort, file: IO[bytes], advance: Callable[[], None]) -> None:
+    def __init__(self, cohort: Cohort, file: IO[bytes], advance: Advance) -> None:
         self._cohort, self._file, self._advance = cohort, file, advance
 
     def join(self, invitations: Sequence[str], levels: Sequence[int], day: dt.date) -> None:
@@ -45,7 +46,7 @@ class Wearers:
                     invitation, weight = Invitation.decode(invitations[wearer]), study.levels[levels[wearer]]
                     yield from join(Ledger(home, day), invitation, weight, cap=cap)
                     pickle.dump((wearer, zlib.compress(home.serialize(), 1)), self._file)
-                    self._advance()
+                    self._advance(1)
 
         run_together(lane)
 
@@ -61,7 +62,7 @@ class Wearers:
                     home.deserialize(zlib.decompress(saved))
                     numbers = yield from self._report(home, wearer, day)
                     sent.extend((wearer, number) for number in numbers)
-                    self._advance()
+                    self._advance(1)
 
         run_together(lane)
         return sent

@@ -1,6 +1,6 @@
 """A dry run: randomise a table many times with seeded noise, and hold the estimates against the truth."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -16,8 +16,9 @@ from veilband.privacy.entropy import Noise
 from veilband.privacy.plan import Plan
 from veilband.privacy.randomize import randomize_codes
 from veilband.privacy.reports import Reports
+from veilband.progress import Advance, Progress, counting, unwatched
 from veilband.results.result import Result
-from veilband.sources.tables.codes import Progress, iter_codes, split_strata
+from veilband.sources.tables.codes import iter_codes, split_strata
 from veilband.stats.answers import answer_of, period_of
 from veilband.stats.estimator import Asked, estimate_tally
 from veilband.stats.planner import plan_for
@@ -53,7 +54,7 @@ class Setting:
 
 @contextmanager
 def simulation(
-    study: Study, table: object, setting: Setting, progress: Progress | None = None
+    study: Study, table: object, setting: Setting, progress: Progress = unwatched
 ) -> Iterator["Simulation"]:
     """Read a table of any size, one row a participant. Its codes are kept for as long as the block lasts."""
     normal_reach(setting.confidence)
@@ -85,16 +86,10 @@ class Simulation:
         }
         self._sizes = {part: size for part, size in sizes.items() if size}
 
-    def scores(self, studies: Sequence[Study], progress: Progress | None = None) -> list[list[Score]]:
+    def scores(self, studies: Sequence[Study], progress: Progress = unwatched) -> list[list[Score]]:
         """For each variant: the scores of everyone, and then those within each category of each group."""
-        done, total = 0, len(studies) * self._setting.trials * self._repeats * sum(self._sizes.values())
-
-        def advance(reports: int) -> None:
-            nonlocal done
-            done += reports
-            if progress:
-                progress(done, total)
-
+        reports = self._setting.trials * self._repeats * sum(self._sizes.values())
+        advance = counting(progress, len(studies) * reports)
         return [
             [score for part in self._sizes for score in self._part_scores(plan, part, advance)]
             for plan in map(plan_for, studies)
@@ -108,7 +103,7 @@ class Simulation:
         known = Result(answer_of(plan, asked, [period]), truth=truth.shares, true_means=truth.means)
         return replace(known, caption="Simulated noise", origin=self._origin(study))
 
-    def _part_scores(self, plan: Plan, part: Part, advance: Callable[[int], None]) -> Iterator[Score]:
+    def _part_scores(self, plan: Plan, part: Part, advance: Advance) -> Iterator[Score]:
         study, setting = plan.study, self._setting
         card, among, label = Scorecard(self._population.truth[part]), {}, None
         if part:
@@ -120,9 +115,7 @@ class Simulation:
             card.add(estimate_tally(self._trial(plan, part, trial, advance), asked, study.round_count))
         return card.scores(Sizing(plan, card.mix, **setting.assumed), self._sizes[part], label)
 
-    def _trial(
-        self, plan: Plan, part: Part, trial: int, advance: Callable[[int], None], by_stratum: bool = False
-    ) -> Tally:
+    def _trial(self, plan: Plan, part: Part, trial: int, advance: Advance, by_stratum: bool = False) -> Tally:
         """Each part has trials of its own, so that only one tally is in memory at a time."""
         setting, population = self._setting, self._population
         key = sha256(f"veilband/simulate/{setting.seed}/{part}/{trial}".encode()).digest()

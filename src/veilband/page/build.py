@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from veilband.errors import VeilbandError
 from veilband.page.downloads import PINS, cached, node_modules, run, wheels
+from veilband.progress import Progress, unwatched
 
 _HERE = Path(__file__).parent
 _PACKAGE = _HERE.parent
@@ -35,7 +36,7 @@ class Site(NamedTuple):
     brotli_bytes: int
 
 
-def build(folder: Path, progress: Callable[[int, int], None] = lambda done, total: None) -> Site:
+def build(folder: Path, progress: Progress = unwatched) -> Site:
     """Write the site. An earlier build in that folder is replaced, once the new one is whole."""
     folder = folder.resolve()
     _check_replaceable(folder)

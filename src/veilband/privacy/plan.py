@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from veilband.errors import StudyError
+from veilband.mechanisms import MECHANISMS
 from veilband.study import Study, limits
 from veilband.study.document import version_of
-from veilband.study.mechanisms import MECHANISMS
 from veilband.study.study import AttributeSet
 
 if TYPE_CHECKING:

@@ -9,11 +9,12 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
+from veilband.mechanisms import MOST_ROWS
 from veilband.privacy.bits import bit_of, column_counts, has_bit
 from veilband.privacy.entropy import Bytes, Noise, Numbers
 from veilband.privacy.odds import COIN_SIDES, coin_threshold, exp_below
 from veilband.privacy.randomiser import Randomiser
-from veilband.study import Study, limits
+from veilband.study import Study
 from veilband.study.study import AttributeSet
 
 _SIGNS_IN_BLOCK = 128
@@ -52,7 +53,7 @@ class Projection(Randomiser):
         """The rows that the Johnson-Lindenstrauss lemma needs, to distort no more than the noise does."""
         users = study.expected_users or _DEFAULT_USERS
         squared_error = log(2 * cells / _FAILURE_CHANCE) / (study.epsilon**2 * users)
-        rows = min(ceil(log(cells + 1) * log(2 / _FAILURE_CHANCE) / squared_error), limits.PROJECTION_ROWS)
+        rows = min(ceil(log(cells + 1) * log(2 / _FAILURE_CHANCE) / squared_error), MOST_ROWS)
         odds = exp_below(study.budget(level))
         return study.rows or rows, (float(((odds + 1) / (odds - 1)) ** 2), 0.0)
 

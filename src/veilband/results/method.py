@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
+from veilband.mechanisms import MECHANISMS
 from veilband.results.findings import LINK_FALSE_ALARMS
 from veilband.results.rows import ResultRows
 from veilband.results.wording import intervals, labels
 from veilband.stats.estimates import Adjustment
-from veilband.study.mechanisms import MECHANISMS
 from veilband.text import counted
 
 _ADJUSTMENTS: dict[Adjustment, str] = {

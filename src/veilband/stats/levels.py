@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from veilband.mechanisms import MECHANISMS
 from veilband.privacy.plan import Plan
 from veilband.stats.simplex import nearest_shares
 from veilband.stats.tally import Counts, Tally
 from veilband.stats.variance import SAMPLING, Coverage, Floats, mean_variance
 from veilband.stats.weights import Weights, weights_of
-from veilband.study.mechanisms import MECHANISMS
 from veilband.study.study import AttributeSet
 
 

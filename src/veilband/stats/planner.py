@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache, partial
 from math import floor, fsum, sqrt
 
+from veilband.mechanisms import MECHANISMS
 from veilband.privacy.plan import CERTAIN, Plan, Question
 from veilband.privacy.randomiser import randomiser_of
 from veilband.stats.design import design
 from veilband.study import Study, limits
-from veilband.study.mechanisms import MECHANISMS
 
 
 @lru_cache(maxsize=64)

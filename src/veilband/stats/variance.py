@@ -11,8 +11,8 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from veilband.mechanisms import MECHANISMS
 from veilband.privacy.plan import CERTAIN, Plan
-from veilband.study.mechanisms import MECHANISMS
 from veilband.study.study import AttributeSet
 
 Floats = NDArray[np.float64]

@@ -9,12 +9,12 @@ from itertools import pairwise
 from typing import Any, get_args
 
 from veilband.errors import StudyError
+from veilband.mechanisms import MECHANISMS, MOST_ROWS
 from veilband.study import keys as check
 from veilband.study import limits
 from veilband.study.about import About
 from veilband.study.attribute import MISSING, Attribute, match_key
 from veilband.study.keys import parse_fraction, wrong
-from veilband.study.mechanisms import MECHANISMS
 from veilband.study.rounds import Period, Rounds
 from veilband.text import quoted
 
@@ -53,7 +53,7 @@ def read_document(document: object) -> dict[str, Any]:
         "expected_users": None
         if users is None
         else check.whole(users, "expected_users", 1, limits.EXPECTED_USERS),
-        "rows": None if rows is None else check.whole(rows, "rows", 1, limits.PROJECTION_ROWS),
+        "rows": None if rows is None else check.whole(rows, "rows", 1, MOST_ROWS),
         "seed": None if seed is None else check.name(seed, "seed"),
         "about": _about(keys.get("about", {})),
         "groups": _groups(keys.get("groups", []), attributes),

@@ -72,6 +72,11 @@ class Rounds:
         return (day - self.start).days // _DAYS[self.every]
 
 
+def today() -> date:
+    """By this machine's clock and time zone."""
+    return datetime.now().astimezone().date()
+
+
 def as_date(value: object, place: str = "value") -> date:
     """The day of a date, of a time, or of either one's ISO text."""
     try:

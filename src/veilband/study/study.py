@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import SupportsFloat
 
 from veilband.errors import DataError, StudyError
+from veilband.mechanisms import MECHANISMS
 from veilband.study import limits
 from veilband.study.about import About
 from veilband.study.attribute import OFF_SCALE, SCALE, Attribute, match_key
 from veilband.study.document import WEIGHT_SLACK, read_document, write_document
 from veilband.study.keys import parse_fraction
-from veilband.study.mechanisms import MECHANISMS
 from veilband.study.rounds import Rounds
 from veilband.text import quoted, suggestion
 

@@ -6,9 +6,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from veilband.page.inside.occasion import Progress
 from veilband.page.inside.screens import Screen
 from veilband.page.inside.visit import Press, Visit
+from veilband.progress import Progress
 from veilband.protocol.exchanges import Exchange, Pause, Reply, Request, Unreachable
 
 

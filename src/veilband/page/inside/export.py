@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from veilband.errors import DataError
-from veilband.page.inside.occasion import Occasion, Progress
+from veilband.page.inside.occasion import Occasion
 from veilband.page.inside.screens import (
     Block,
     Button,
@@ -24,6 +24,7 @@ from veilband.page.inside.screens import (
     Text,
     back_to,
 )
+from veilband.progress import Progress
 from veilband.sources.exports.directions import DIRECTIONS
 
 if TYPE_CHECKING:

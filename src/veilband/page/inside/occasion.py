@@ -1,12 +1,10 @@
 """What an action has to work with."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from veilband.device.ledger import Ledger
 from veilband.protocol.invitation import Invitation
-
-Progress = Callable[[int, int | None], None]
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,9 +16,10 @@ from veilband.device.status import RoundStatus
 from veilband.device.values import measured
 from veilband.page.inside import answers, wording
 from veilband.page.inside.export import PickedExport, picking
-from veilband.page.inside.occasion import Occasion, Progress
+from veilband.page.inside.occasion import Occasion
 from veilband.page.inside.overview import in_state, overview, status
 from veilband.page.inside.screens import Block, Button, Facts, Option, Options, Screen, Text, back_to
+from veilband.progress import Progress
 from veilband.protocol.exchanges import Exchange
 from veilband.study import MISSING, Attribute, Study
 

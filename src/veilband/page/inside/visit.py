@@ -14,11 +14,12 @@ from veilband.device.membership import tell_departure
 from veilband.device.terms import CannotJoin
 from veilband.errors import VeilbandError
 from veilband.page.inside import joining, membership, problems
-from veilband.page.inside.occasion import Occasion, Progress
+from veilband.page.inside.occasion import Occasion
 from veilband.page.inside.overview import overview
 from veilband.page.inside.reporting import Reporting
 from veilband.page.inside.saved import Saved
 from veilband.page.inside.screens import Screen
+from veilband.progress import Progress
 from veilband.protocol.exchanges import Exchange
 from veilband.protocol.invitation import Invitation
 

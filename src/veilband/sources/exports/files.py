@@ -21,6 +21,7 @@ from typing import IO, Any, cast
 import webencodings
 
 from veilband.errors import DataError
+from veilband.progress import Progress
 from veilband.text import quoted
 
 MOST_EXPANDED = 20 * 10**9
@@ -44,8 +45,7 @@ _FAULTS = (
     UnicodeDecodeError,
 )
 
-Progress = Callable[[int, int | None], None]
-Advance = Callable[[float], None]
+_Position = Callable[[float], None]
 
 
 @dataclass
@@ -134,12 +134,12 @@ def _largest_expansion(size: int) -> int:
     return max(size * MOST_EXPANSION, _ANY_EXPANSION_BELOW)
 
 
-def _part(advance: Advance, start: float, width: float) -> Advance:
+def _part(advance: _Position, start: float, width: float) -> _Position:
     """Turn the share done of one part into the position in the whole."""
     return lambda share: advance(start + min(share, 1) * width)
 
 
-def _unpack(name: str, size: int, stream: IO[bytes], advance: Advance, limits: _Limits) -> Iterator[File]:
+def _unpack(name: str, size: int, stream: IO[bytes], advance: _Position, limits: _Limits) -> Iterator[File]:
     watched = _Watched(name, stream)
     buffered = io.BufferedReader(watched, _HEAD)
     start = buffered.peek(_HEAD)
@@ -163,7 +163,7 @@ def _unpack(name: str, size: int, stream: IO[bytes], advance: Advance, limits: _
             yield from _zip_files(name, copy, advance, limits)
 
 
-def _zip_files(name: str, stream: IO[bytes], advance: Advance, limits: _Limits) -> Iterator[File]:
+def _zip_files(name: str, stream: IO[bytes], advance: _Position, limits: _Limits) -> Iterator[File]:
     with _undamaged(name, ValueError, OSError):
         archive = zipfile.ZipFile(stream)
     members = [each for each in archive.infolist() if each.file_size]

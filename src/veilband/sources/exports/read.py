@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict, Unpack
 
 from veilband.errors import DataError
+from veilband.progress import Progress, unwatched
 from veilband.sources.exports.choices import People
 from veilband.sources.exports.csv_tables import read_csv
 from veilband.sources.exports.dating import Dates, dates_of
 from veilband.sources.exports.days import MEASURES, Day
-from veilband.sources.exports.files import File, Progress, walk
+from veilband.sources.exports.files import File, walk
 from veilband.sources.exports.records import Choices, Records, merge
 from veilband.sources.exports.tables import Layout
 from veilband.sources.exports.times import DateOrder, find_zone
@@ -108,7 +109,7 @@ def load_export(
     choices = Choices(find_zone(timezone), People(person), date_order)
     found = {name: Records(choices) for name in VENDORS}
     dates, marked = defaultdict[str, set[Dates]](set), defaultdict[str, set[Dates]](set)
-    with closing(walk(Path(path), progress or (lambda done, total: None))) as files:
+    with closing(walk(Path(path), progress or unwatched)) as files:
         for file in files:
             for name, vendor in VENDORS.items():
                 if vendor.read(file, found[name]) or read_csv(file, vendor.layouts, found[name]):

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilband.errors import DataError
+from veilband.progress import Progress, unwatched
 from veilband.sources.tables.batch import Batch, Wanted
 from veilband.sources.tables.coder import Coder, Codes, bands
 from veilband.sources.tables.columns import blocks, column_values, is_from
 from veilband.sources.tables.reader import read_batches
 from veilband.study import Attribute, Study
 from veilband.text import quoted
-
-Progress = Callable[[int, int | None], None]
 
 # Few enough rows to stay in cache through several passes, and enough to hide the cost of a library's call.
 BLOCK_ROWS = 2**16
@@ -27,7 +26,7 @@ def table_codes(study: Study, table: object) -> list[Codes]:
     return _joined(list(iter_codes(study, table)))
 
 
-def iter_codes(study: Study, table: object, progress: Progress | None = None) -> Iterator[list[Codes]]:
+def iter_codes(study: Study, table: object, progress: Progress = unwatched) -> Iterator[list[Codes]]:
     """`table_codes` in one batch or more. Files stream, and `progress` gets (done, total)."""
     groups, scales = len(study.attributes), len(study.attributes) + len(study.groups)
     for columns in _batches((*study.attributes, *study.groups), table, progress):
@@ -57,7 +56,7 @@ def _joined(batches: list[list[Codes]]) -> list[Codes]:
 
 
 def _batches(
-    attributes: Sequence[Attribute], table: object, progress: Progress | None = None
+    attributes: Sequence[Attribute], table: object, progress: Progress = unwatched
 ) -> Iterator[list[Codes]]:
     """Each attribute's category codes, in the narrowest type, and then the scale codes of the means."""
     coders: list[Coder] = []
@@ -67,8 +66,7 @@ def _batches(
         found = [_column_codes(coder, batch, before) for coder in coders]
         yield [codes for codes, *_ in found] + [scale for _, *scales in found for scale in scales]
         before += len(batch)
-        if progress:
-            progress(batch.done, batch.total)
+        progress(batch.done, batch.total)
 
 
 def _column_codes(coder: Coder, batch: Batch, before: int) -> list[Codes]:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from veilband.progress import Progress, unwatched
 from veilband.sources.tables.coder import Codes
-from veilband.sources.tables.codes import Progress, iter_codes, split_strata
+from veilband.sources.tables.codes import iter_codes
 from veilband.study import Study
 from veilband.study.attribute import OFF_SCALE, SCALE
 
@@ -18,23 +19,21 @@ class TrueCounts:
         sets = (*((at,) for at in range(len(study.attributes))), *study.crosstabs)
         self.cells = {each: np.zeros(study.cells(each), np.int64) for each in sets}
         """The count of each cell of each attribute, and of each cross-tab."""
-        self.strata = np.zeros(study.strata, np.int64)
+        self.groups = [np.zeros(group.size, np.int64) for group in study.groups]
+        self.rows = 0
         self._scale_sums = dict.fromkeys(study.means, 0)
 
-    def add(self, columns: Sequence[Codes]) -> None:
+    def add(self, codes: Sequence[Codes]) -> None:
         """Count some rows of `table_codes`."""
-        codes, strata = split_strata(self.study, columns)
-        self.strata += len(codes[0]) if strata is None else np.bincount(strata, minlength=len(self.strata))
+        self.rows += len(codes[0])
+        for counts, members in zip(self.groups, codes[len(self.study.code_bounds) :], strict=True):
+            counts += np.bincount(members, minlength=len(counts))
         for positions, counts in self.cells.items():
             cells = np.ravel_multi_index([codes[at] for at in positions], self.study.shape(positions))
             counts += np.bincount(cells, minlength=len(counts))
         for position in self._scale_sums:
             scale = codes[self.study.mean_position(position)]
             self._scale_sums[position] += int(scale.sum(where=scale != OFF_SCALE, dtype=np.int64))
-
-    @property
-    def rows(self) -> int:
-        return int(self.strata.sum())
 
     @property
     def attributes(self) -> list[list[int]]:
@@ -60,7 +59,7 @@ class TrueCounts:
         return self.rows - (0 if self.study.attributes[position].required else int(self.cells[position,][-1]))
 
 
-def count_table(study: Study, table: object, progress: Progress | None = None) -> TrueCounts:
+def count_table(study: Study, table: object, progress: Progress = unwatched) -> TrueCounts:
     counts = TrueCounts(study)
     for columns in iter_codes(study, table, progress):
         counts.add(columns)

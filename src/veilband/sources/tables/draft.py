@@ -7,8 +7,8 @@ from datetime import date
 import numpy as np
 
 from veilband.errors import DataError, StudyError
+from veilband.progress import Progress, unwatched
 from veilband.sources.tables.batch import Wanted
-from veilband.sources.tables.codes import Progress
 from veilband.sources.tables.columns import Column, column_values
 from veilband.sources.tables.reader import read_batches
 from veilband.study import Study, limits
@@ -77,13 +77,12 @@ class _Seen:
                 self.sample += [value for value in values if value is not None and str(value) in filled]
 
 
-def draft_study(table: object, today: date, progress: Progress | None = None) -> Draft:
+def draft_study(table: object, today: date, progress: Progress = unwatched) -> Draft:
     columns: dict[str, _Seen] = {}
     for batch in read_batches(table, Wanted(others=True)):
         for column, values in batch.columns.items():
             columns.setdefault(column, _Seen()).add(values)
-        if progress:
-            progress(batch.done, batch.total)
+        progress(batch.done, batch.total)
     attributes: list[str] = []
     left_out, groups = [], []
     for column, seen in columns.items():

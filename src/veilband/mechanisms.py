@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from veilband.study import limits
+MOST_ROWS = 2**31
 
 
 class Mechanism(NamedTuple):
@@ -29,7 +29,7 @@ MECHANISMS = {
     ),
     "projection": Mechanism(
         keys=("rows", "seed"),
-        largest_size=lambda cells: limits.PROJECTION_ROWS,
+        largest_size=lambda cells: MOST_ROWS,
         joint=False,
         method="Each report described one attribute, drawn independently of the data, as one coordinate of a "
         "random projection of its unary encoding under randomised response (Bassily and Smith, 2015).",
