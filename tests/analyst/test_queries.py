@@ -9,7 +9,7 @@ import pytest
 from tests.helpers import run
 from tests.results.answers import AWKWARD, study_of
 from veilband import VeilbandError
-from veilband.analyst.arguments import query_from
+from veilband.analyst.arguments import crosstab_names
 
 KIND = "<i>kind</i>"
 
@@ -51,8 +51,8 @@ def test_confidence_and_independence_reach_the_collector(analyst):
     ["steps,a, b", ["A, b,steps"], ["steps", "a, b"], [("a, b", "steps")], iter([["steps", "a, b"]])],
 )
 def test_a_crosstab_is_named_in_any_natural_way_though_names_hold_commas(crosstabs):
-    query = query_from(study_of(name="a, b"), None, crosstabs, None, None, "all", 0.95, False, None, True)
-    assert [sorted(names) for names in query.crosstabs] == [["a, b", "steps"]]
+    found = crosstab_names(study_of(name="a, b"), crosstabs)
+    assert [sorted(names) for names in found] == [["a, b", "steps"]]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_crosstab_is_named_in_any_natural_way_though_names_hold_commas(crossta
         ({"start": "2028-01-01"}, "runs from 2027-03-01 to 2027-04-11"),
         ({"confidence": 95}, "between 0 and 1"),
         ({"confidence": float("nan")}, "between 0 and 1"),
-        ({"confidence": "high"}, "not a number"),
+        ({"confidence": "high"}, "confidence cannot be 'high'. Give a number"),
         ({"assume_independent": "no"}, "True or False"),
     ],
 )

@@ -8,6 +8,7 @@ import pytest
 
 from tests.helpers import make_study
 from veilband import Study
+from veilband.mechanisms import MOST_ROWS
 from veilband.stats.planner import plan_for
 from veilband.stats.variance import category_variance, coverage_of
 from veilband.study import limits
@@ -129,7 +130,7 @@ def test_projection_asks_each_target_evenly_with_the_rows_of_the_formula():
     assert top[1].size == ceil(log(10) * log(40) / (log(18 / 0.05) / (2.0**2 * 5000)))
     assert {question.size for question in plan_for(study.changed(rows=3)).questions} == {3}
     huge = study.changed(epsilon=20, expected_users=10**10)
-    assert {question.size for question in plan_for(huge).questions} == {limits.PROJECTION_ROWS}
+    assert {question.size for question in plan_for(huge).questions} == {MOST_ROWS}
 
 
 def test_the_variance_terms_equal_those_of_every_possible_answer():

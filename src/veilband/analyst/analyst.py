@@ -9,19 +9,23 @@ from typing import TypeVar
 import msgspec
 
 from veilband.analyst import home as saved
-from veilband.analyst.arguments import Day, Names, query_from
-from veilband.errors import VeilbandError
+from veilband.analyst.arguments import Day, Names, attribute_names, crosstab_names, grouping
+from veilband.errors import DataError, VeilbandError
 from veilband.homes import Home, home_folder
+from veilband.privacy.plan import PLAN_VERSION
 from veilband.protocol.client import Client, read_ca
 from veilband.protocol.exchanges import Exchange, Unreachable, get_ticket, post, read_standing, retrying
 from veilband.protocol.invitation import Invitation, read_plan
 from veilband.protocol.joining import as_amended
 from veilband.protocol.messages import QUERIES, Envelope
-from veilband.protocol.queries import Query, TooLarge, select
+from veilband.protocol.queries import Query, TooLarge, categories_among, select
 from veilband.protocol.sealing import Direction, seal, unseal
 from veilband.results.result import Result
 from veilband.stats.estimates import Answer
+from veilband.stats.tails import normal_reach
 from veilband.study import Study
+from veilband.study.rounds import as_date
+from veilband.text import quoted
 
 _ANSWER_SECONDS = 120
 _LARGEST_ANSWER = 256 * 2**20
@@ -68,8 +72,20 @@ class Analyst:
         """
         # Read again, since the home may hold a newer credential by now.
         self._take_up(saved.find(self.home, self._membership.key.full_name))
-        query = query_from(
-            self.study, attributes, crosstabs, start, end, by, confidence, assume_independent, among, figures
+        normal_reach(confidence)
+        if assume_independent not in (True, False):
+            raise DataError(f"assume_independent cannot be {quoted(assume_independent)}. Give True or False.")
+        query = Query(
+            attributes=None if attributes is None else attribute_names(self.study, attributes),
+            crosstabs=None if crosstabs is None else crosstab_names(self.study, crosstabs),
+            start=None if start is None else as_date(start, "start"),
+            end=None if end is None else as_date(end, "end"),
+            by=grouping(self.study, by),
+            confidence=float(confidence),
+            assume_independent=bool(assume_independent),
+            among={name: tuple(each) for name, each in categories_among(among, self.study).items()},
+            tally=bool(figures),
+            version=PLAN_VERSION,
         )
         client = Client(self._membership.ca, _ANSWER_SECONDS)
         if (rounds := self.study.rounds) and query.start and query.start > rounds.end:

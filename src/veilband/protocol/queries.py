@@ -9,6 +9,8 @@ from typing import Literal
 import msgspec
 
 from veilband.errors import DataError
+from veilband.stats.outcomes import checked_among
+from veilband.stats.tails import normal_reach
 from veilband.study import Rounds, Study
 from veilband.study.study import AttributeSet
 from veilband.text import listed, quoted
@@ -59,8 +61,7 @@ class Selection:
 
 def select(query: Query, study: Study) -> Selection:
     """What a query asks of a study, in the study's order."""
-    if not 0 < query.confidence < 1:
-        raise DataError("The confidence must lie between 0 and 1. Give a number such as 0.95.")
+    normal_reach(query.confidence)
     attributes, crosstabs = tuple(range(len(study.attributes))), study.crosstabs
     if query.attributes is not None or query.crosstabs:
         attributes = tuple(sorted({study.position(name) for name in query.attributes or ()}))
@@ -99,10 +100,10 @@ def _check_size(selection: Selection, study: Study) -> None:
             )
 
 
-def categories_among(given: Mapping[str, object], study: Study) -> dict[str, list[str]]:
+def categories_among(given: Mapping[str, object] | None, study: Study) -> dict[str, list[str]]:
     """Groups and their categories, as the study spells and orders them."""
     named = {}
-    for name, labels in given.items():
+    for name, labels in checked_among(given).items():
         if (group := study.group(name)) in named:
             raise DataError(
                 f"The group {quoted(group.name)} is named twice. Give its categories as one list."

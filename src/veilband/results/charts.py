@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from math import ceil, log10
+from operator import itemgetter
 from string import ascii_uppercase
 from typing import Any
 
@@ -17,6 +18,7 @@ _LINE_HEIGHT = 17
 _GAP = 11
 _BAR_HEIGHT = 13
 
+_DOTTED = {"color": theme.TRUTH, "dash": "dot"}
 _MOST_MARKERS = 20
 _MOST_NAMED_ROWS = 24
 _MOST_NAME_LINES = 3
@@ -27,9 +29,8 @@ _MOST_NUMBERED_COLUMNS = 8
 
 def bars(rows: Sequence[Row]) -> Chart:
     """A bar and an interval for each category, under its name and numbers."""
-    names, tops = stack(_column(rows, "category"), _BAR_HEIGHT + 2)
-    places = [top + _BAR_HEIGHT / 2 + 1 for top in tops]
     right = 1.02 * max(max(row["high"], row.get("truth", 0)) for row in rows)
+    places, bottom, named = _in_rows(rows, 0, right)
     whiskers = {
         "type": "data",
         "array": [row["high"] - row["estimate"] for row in rows],
@@ -39,12 +40,7 @@ def bars(rows: Sequence[Row]) -> Chart:
         "width": 3,
     }
     bar = {"type": "bar", "orientation": "h", "width": _BAR_HEIGHT, "marker": {"color": theme.BAR}}
-    traces = [
-        bar | {"x": _column(rows, "estimate"), "y": places, "error_x": whiskers, **hovers(rows)},
-        words(names, 0, tops, "right"),
-        words(list(map(numbers, rows)), right, tops, "left"),
-    ]
-    bottom = tops[-1] + _BAR_HEIGHT + 10
+    traces = [bar | {"x": _column(rows, "estimate"), "y": places, "error_x": whiskers} | hovers(rows), *named]
     if "truth" in rows[0]:
         traces.append(_truth_marks(_column(rows, "truth"), places, size=9))
     return chart(
@@ -110,26 +106,16 @@ def sizing(
 ) -> Chart:
     """A margin or a power against the participants, with the chosen number marked and the target drawn."""
     sizes = sorted(values)
-    curve = {
-        "type": "scatter",
-        "mode": "lines",
-        "x": sizes,
-        "y": [100 * values[size] for size in sizes],
-        "line": {"color": theme.ACCENT, "width": 2.5},
-        "hovertext": [hover(f"{size:,} participants", word(values[size])) for size in sizes],
-        "hoverinfo": "text",
-    }
-    note = {"type": "scatter", "hoverinfo": "skip", "cliponaxis": False}
-    goal = note | {"mode": "lines+text", "x": [sizes[0], sizes[-1]], "y": [100 * target] * 2}
-    goal |= {
-        "text": ["target", ""],
-        "textposition": "top right",
-        "line": {"color": theme.TRUTH, "dash": "dot"},
-    }
-    mark = note | {"mode": "markers+text", "x": [chosen], "y": [100 * values[chosen]]}
-    mark |= {"text": [word(values[chosen])], "textposition": "top right"}
+    curve = scatter("lines", sizes, [100 * values[size] for size in sizes], hoverinfo="text")
+    curve["hovertext"] = [hover(f"{size:,} participants", word(values[size])) for size in sizes]
+    goal = scatter("lines+text", [sizes[0], sizes[-1]], [100 * target] * 2, text=["target", ""], line=_DOTTED)
+    mark = scatter("markers+text", [chosen], [100 * values[chosen]], text=[word(values[chosen])])
     return chart(
-        [goal, curve, mark | {"marker": {"color": theme.INK, "size": 10}}],
+        [
+            goal | {"textposition": "top right"},
+            curve | {"line": {"color": theme.ACCENT, "width": 2.5}},
+            mark | {"textposition": "top right", "marker": {"color": theme.INK, "size": 10}},
+        ],
         320,
         xaxis=axis(type="log", dtick=1, tickformat=",", showgrid=True, title=axis_title("Participants")),
         yaxis=axis(rangemode="tozero", showgrid=True, title=axis_title(meaning)),
@@ -138,8 +124,6 @@ def sizing(
 
 def forest(rows: Sequence[Row], null: float | None) -> Chart:
     """A mark and an interval for each row's `category`. A line stands at `null`, which means no effect."""
-    names, tops = stack(_column(rows, "category"), _BAR_HEIGHT + 2)
-    places, bottom = [top + _BAR_HEIGHT / 2 + 1 for top in tops], tops[-1] + _BAR_HEIGHT + 10
     known = [row[key] for row in rows for key in ("low", "estimate", "high") if row[key] is not None]
     known += [] if null is None else [null]
     # Ratios that lie far apart go on a log scale, where halving and doubling look alike.
@@ -149,45 +133,36 @@ def forest(rows: Sequence[Row], null: float | None) -> Chart:
     )
     limits = [least - (room := 0.06 * (most - least) or 1), most + room]
     left, right = (10**end if logarithmic else end for end in (least - 0.99 * room, most + 0.99 * room))
-    ends = [
-        (left if row["low"] is None else row["low"], right if row["high"] is None else row["high"])
-        for row in rows
-    ]
-    line: Trace = {"type": "scatter", "mode": "lines", "hoverinfo": "skip"}
-    spans = {
-        "x": [x for pair in ends for x in (*pair, None)],
-        "y": [y for place in places for y in (place,) * 3],
-    }
-    marks: Trace = {"type": "scatter", "mode": "markers", "x": _column(rows, "estimate"), "y": places}
-    traces = [
-        line | spans | {"line": {"color": theme.INK, "width": 1.6}},
-        marks | {"marker": {"symbol": "square", "size": 10, "color": theme.ACCENT}} | hovers(rows),
-        words(names, left, tops, "right"),
-        words(list(map(numbers, rows)), right, tops, "left"),
-    ]
-    if null is not None:
-        # In pieces, so that it strikes through no words.
-        pieces = [y for top in tops for y in (top - 2, top + _BAR_HEIGHT + 10, None)]
-        traces.insert(
-            0, line | {"x": [null] * len(pieces), "y": pieces, "line": {"color": theme.TRUTH, "dash": "dot"}}
-        )
+    places, bottom, named = _in_rows(rows, left, right)
+    spans = scatter("lines", [], [], line={"color": theme.INK, "width": 1.6})
+    # The line at `null` comes in pieces, so that it strikes through no words.
+    no_effect = scatter("lines", [null] * 3 * len(rows), [], line=_DOTTED)
+    for (low, high), place in zip(map(itemgetter("low", "high"), rows), places, strict=True):
+        spans["x"] += left if low is None else low, right if high is None else high, None
+        spans["y"] += [place] * 3
+        no_effect["y"] += place - _BAR_HEIGHT / 2 - 3, place + _BAR_HEIGHT / 2 + 9, None
+    marks = scatter("markers", _column(rows, "estimate"), places, **hovers(rows))
+    marks["marker"] = {"symbol": "square", "size": 10, "color": theme.ACCENT}
+    traces = [no_effect] * (null is not None) + [spans, marks, *named]
     across = axis(
         range=limits, nticks=5, showline=True, linecolor=theme.GRID, ticks="outside", tickcolor=theme.GRID
     )
     across |= {"tickformat": ".1~%" if rows[0]["figure"].startswith("share") else ",.4~r"}
     if logarithmic:
-        ticks = {
-            1.0,
-            *(float(f"{10 ** (0.9 * end):.2g}") for end in (least, most) if abs(end) > (most - least) / 6),
-        }
-        across |= {"type": "log", "tickvals": sorted(ticks)}
+        ends = (float(f"{10 ** (0.9 * end):.2g}") for end in (least, most) if abs(end) > (most - least) / 6)
+        across |= {"type": "log", "tickvals": sorted({1.0, *ends})}
     return chart(traces, bottom + 34, xaxis=across, yaxis=axis(range=[bottom, 0], visible=False))
+
+
+def scatter(mode: str, x: Sequence[object], y: Sequence[object], **keys: object) -> Trace:
+    """It does not answer the pointer, unless it is given `hovers`."""
+    return {"type": "scatter", "mode": mode, "x": x, "y": y, "hoverinfo": "skip", "cliponaxis": False} | keys
 
 
 def hovers(rows: Sequence[Row], periods: Sequence[str] = ()) -> Trace:
     def details(at: int, row: Row) -> list[str]:
         truth = [f"truth {number(row, 'truth')}"] if "truth" in row else []
-        return [*periods[at : at + 1], numbers(row), *truth]
+        return [*periods[at : at + 1], _numbers(row), *truth]
 
     texts = [hover(row["category"], *details(at, row)) for at, row in enumerate(rows)]
     return {"hovertext": texts, "hoverinfo": "text"}
@@ -200,19 +175,16 @@ def stack(names: Sequence[str], height: int) -> tuple[list[str], list[int]]:
     return wrapped, [bottom - height for bottom in bottoms]
 
 
-def words(texts: list[str], at: object, tops: Sequence[int], side: str) -> Trace:
-    above = {"x": [at] * len(tops), "y": [top - 2 for top in tops], "textposition": f"top {side}"}
-    return {
-        "type": "scatter",
-        "mode": "text",
-        "text": texts,
-        "hoverinfo": "skip",
-        "cliponaxis": False,
-        **above,
-    }
+def captions(names: list[str], rows: Sequence[Row], left: Any, right: Any, tops: list[int]) -> list[Trace]:
+    """Above each drawing: its name from the left, and its row's numbers from the right."""
+    above = [top - 2 for top in tops]
+    return [
+        scatter("text", [left] * len(tops), above, text=names, textposition="top right"),
+        scatter("text", [right] * len(tops), above, text=list(map(_numbers, rows)), textposition="top left"),
+    ]
 
 
-def numbers(row: Row) -> str:
+def _numbers(row: Row) -> str:
     return f"<b>{number(row)}</b> ({interval(row)})"
 
 
@@ -221,12 +193,10 @@ def band(
 ) -> list[Trace]:
     """A line of estimates inside a ribbon of their intervals."""
     low, estimate, high = ([height(row[key]) for row in rows] for key in ("low", "estimate", "high"))
-    ribbon = {"type": "scatter", "mode": "none", "fill": "toself", "fillcolor": theme.RIBBON}
-    line: Trace = {"type": "scatter", "mode": "lines+markers" if len(rows) <= _MOST_MARKERS else "lines"}
-    line |= {"line": {"color": theme.ACCENT, "width": 1.8}, "marker": {"size": 5}, "cliponaxis": False}
+    line = scatter("lines+markers" if len(rows) <= _MOST_MARKERS else "lines", places, estimate)
     return [
-        ribbon | {"x": places + places[::-1], "y": high + low[::-1], "hoverinfo": "skip"},
-        line | {"x": places, "y": estimate, **hovers(rows, periods)},
+        scatter("none", places + places[::-1], high + low[::-1], fill="toself", fillcolor=theme.RIBBON),
+        line | {"line": {"color": theme.ACCENT, "width": 1.8}, "marker": {"size": 5}} | hovers(rows, periods),
     ]
 
 
@@ -240,14 +210,20 @@ def count_axis(most: int) -> Trace:
     return axis(showgrid=True, tickformat=",", nticks=min(6, most + 1), title=axis_title("Reports"))
 
 
+def _in_rows(rows: Sequence[Row], left: float, right: float) -> tuple[list[float], int, list[Trace]]:
+    """Where each row's mark goes, the chart's bottom, and the names and numbers above the marks."""
+    names, tops = stack(_column(rows, "category"), _BAR_HEIGHT + 2)
+    named = captions(names, rows, left, right, tops)
+    return [top + _BAR_HEIGHT / 2 + 1 for top in tops], tops[-1] + _BAR_HEIGHT + 10, named
+
+
 def _column(rows: Sequence[Row], key: str) -> list[Any]:
     return [row[key] for row in rows]
 
 
 def _truth_marks(x: Sequence[float], y: Sequence[float], size: int) -> Trace:
     marker = {"symbol": "diamond", "size": size, "color": theme.TRUTH, "line": {"color": "white", "width": 1}}
-    marks = {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker}
-    return marks | {"hoverinfo": "skip", "cliponaxis": False}
+    return scatter("markers", x, y, marker=marker)
 
 
 def _named_axis(names: Sequence[str], most: int, width: int) -> Trace:

@@ -22,26 +22,32 @@ from veilband.text import listed, quoted, suggestion
 @dataclass(frozen=True)
 class _Side:
     name: str
+    known_as: set[str]
     figure: Figure
     keys: Row
     """Its reports, and its period's dates."""
 
 
-@dataclass(frozen=True, eq=False)
 class Comparison:
-    """Between the periods of a result, or between groups in its only period."""
+    """Between the periods of a result, or between groups in its only period.
 
-    result: ResultRows
-    measure: Measure
-    between: str
-    reference: str | None = None
-    """The group that the others are held against. By default it is the first."""
+    The others are held against the `reference`, which by default is the first.
+    """
+
+    def __init__(
+        self, result: ResultRows, measure: Measure, between: str, reference: str | None = None
+    ) -> None:
+        self.result, self._measure, self._reference = result, measure, reference
+        self._attribute = result.study.attribute(measure.attribute).name
+        self._words = measure.words(result.study)
+        self._between = split_named(result.study, between)
+        self._over_time = between_periods(result.study, between)
 
     @cached_property
     def parts(self) -> dict[str, list[Row]]:
         """The rows of the groups, their differences and their ratios."""
         reference, *others = self._sides
-        kind = self.measure.kind
+        kind = self._measure.kind
         return {
             "groups": [self._row(kind, side, side.figure) for side in self._sides],
             "differences": [
@@ -105,22 +111,10 @@ class Comparison:
         }
 
     @cached_property
-    def _attribute(self) -> str:
-        return self.result.study.attribute(self.measure.attribute).name
-
-    @cached_property
-    def _words(self) -> str:
-        return self.measure.words(self.result.study)
-
-    @cached_property
-    def _between(self) -> str:
-        return split_named(self.result.study, self.between)
-
-    @cached_property
     def _candidates(self) -> list[tuple[str, dict[str, str], Period]]:
         """Each group or period: its name, and where to take its figure."""
         result = self.result
-        if between_periods(result.study, self.between):
+        if self._over_time:
             return [(result.period_name(period), {}, period) for period in result.reported]
         categories = result.categories_of(self._between)
         return [(name, {self._between: name}, period) for period in result.reported for name in categories]
@@ -136,8 +130,9 @@ class Comparison:
             keys = {key: value for key, value in result.period_keys(period).items() if key != "waiting"}
             # Nobody knows how many reports come from a category that was randomised.
             keys["reports"] = reports if public or not among else None
+            known_as = {match_key(name), *[period.label] * self._over_time}
             try:
-                sides.append(_Side(name, self.measure.of(result, among, period), keys))
+                sides.append(_Side(name, known_as, self._measure.of(result, among, period), keys))
             except DataError as error:
                 failure = error
         if len(sides) < 2 and failure:
@@ -146,20 +141,15 @@ class Comparison:
             have = f"Only {quoted(sides[0].name)} has" if sides else "None has"
             waiting = f" Reports that are waiting for their batch: {result.waiting:,}." * bool(result.waiting)
             raise DataError(f"There is nothing to compare by {self._between} yet. {have} estimates.{waiting}")
-        if self.reference is not None:
-            wanted = match_key(self.reference)
-            named = [side for side in sides if wanted in map(match_key, self._names_of(side))]
+        if self._reference is not None:
+            named = [side for side in sides if match_key(self._reference) in side.known_as]
             if not named:
-                advice = suggestion(self.reference, [side.name for side in sides])
+                advice = suggestion(self._reference, [side.name for side in sides])
                 raise DataError(
-                    f"The reference {quoted(self.reference)} is not among those with reports. {advice}"
+                    f"The reference {quoted(self._reference)} is not among those with reports. {advice}"
                 )
             sides.sort(key=lambda side: side is not named[0])
         return sides
-
-    def _names_of(self, side: _Side) -> list[str]:
-        over_time = between_periods(self.result.study, self.between)
-        return [side.name, side.keys["period"]] if over_time else [side.name]
 
     def _row(self, kind: str, side: _Side, figure: Figure, reference: _Side | None = None) -> Row:
         numbers = {
@@ -181,7 +171,7 @@ class Comparison:
         (reference, *groups), differences = self.parts["groups"], self.parts["differences"]
         p_values = [1.0 if row["p_value"] is None else row["p_value"] for row in differences]
         at, tests = p_values.index(min(p_values)), len(p_values)
-        if between_periods(self.result.study, self.between):
+        if self._over_time:
             at, tests = len(p_values) - 1, 1
         group, difference, confidence = groups[at], differences[at], self.result.answer.confidence
         low, high = difference["low"], difference["high"]

@@ -6,7 +6,7 @@ from math import ceil, floor
 from typing import NamedTuple
 
 from veilband.results import theme
-from veilband.results.charts import band, columns, count_axis, hovers, numbers, stack, words
+from veilband.results.charts import band, captions, columns, count_axis, hovers, scatter, stack
 from veilband.results.rows import Row
 from veilband.results.theme import Chart, Trace, axis, chart, label
 from veilband.results.wording import number
@@ -40,7 +40,7 @@ def trend(timeline: Sequence[Step], strips: Sequence[Strip]) -> Chart:
         for place, value in ((top, high), (top + _STRIP_HEIGHT, low)):
             ticks[place] = number(row | {"estimate": value}) if "figure" in row else f"{value:.0%}"
     first, last = timeline[0].day, timeline[-1].day
-    traces += [words(names, first, tops, "right"), words(list(map(numbers, latest)), last, tops, "left")]
+    traces += captions(names, latest, first, last, tops)
     bottom = tops[-1] + _STRIP_HEIGHT + 8
     return chart(
         traces,
@@ -95,8 +95,7 @@ def _strip(timeline: Sequence[Step], strip: Strip, top: int, low: float, high: f
             apart += steps
     if apart:
         rows = [strip[step.label] for step in apart]
-        marks: Trace = {"type": "scatter", "mode": "markers", "cliponaxis": False}
-        marks |= {"x": [step.day for step in apart], "y": [place(row["estimate"]) for row in rows]}
+        marks = scatter("markers", [step.day for step in apart], [place(row["estimate"]) for row in rows])
         marks["marker"] = {"symbol": ["circle-open" if row["thin"] else "circle" for row in rows]}
         marks["marker"] |= {"color": theme.ACCENT, "size": 6}
         marks["error_y"] = {

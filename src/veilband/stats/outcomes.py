@@ -89,14 +89,18 @@ def mean_outcome(study: Study, position: int, given: Mapping[int, object] | None
     )
 
 
+def checked_among(among: Mapping[str, object] | None) -> Mapping[str, object]:
+    if not isinstance(among, Mapping | None):
+        raise DataError('Give `among` as categories by name, such as {"arm": "control"}.')
+    return among or {}
+
+
 def split_among(study: Study, among: Mapping[str, object] | None) -> tuple[list[int], dict[int, object]]:
     """The strata of the public groups that `among` names, and its categories of attributes by position."""
-    if not isinstance(among, Mapping | None):
-        raise DataError('Give among as categories by name, such as {"arm": "control"}.')
     groups, given = {}, {}
     names = [each.name for each in (*study.groups, *study.attributes)]
     keys = list(map(match_key, names))
-    for name, labels in (among or {}).items():
+    for name, labels in checked_among(among).items():
         if (key := match_key(str(name))) not in keys:
             raise DataError(f"The study has no group or attribute {quoted(name)}. {suggestion(name, names)}")
         if keys.index(key) < len(study.groups):

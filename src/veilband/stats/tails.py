@@ -6,14 +6,14 @@ from statistics import NormalDist
 
 import numpy as np
 
-from veilband.errors import VeilbandError
+from veilband.errors import DataError
 from veilband.text import quoted
 
 
 def normal_reach(confidence: float) -> float:
     """How many standard deviations an interval of this confidence reaches to each side."""
     if not (isinstance(confidence, Real) and 0 < confidence < 1):
-        raise VeilbandError(
+        raise DataError(
             f"The confidence cannot be {quoted(confidence)}. Give a number between 0 and 1, such as 0.95."
         )
     return -NormalDist().inv_cdf((1 - float(confidence)) / 2)
