@@ -1,9 +1,8 @@
 """The Prometheus metrics that both services have, summed over one machine's workers."""
 
 import os
-from collections import defaultdict
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, generate_latest
@@ -14,14 +13,10 @@ from veilband.service.workers import METRICS_FOLDER
 
 
 class Metrics:
-    """Requests are summed in plain dictionaries between samples, since a counter takes a lock each time."""
-
     def __init__(self, party: str) -> None:
-        self.requests: defaultdict[tuple[str, ...], float] = defaultdict(float)
-        self.seconds: defaultdict[tuple[str, ...], float] = defaultdict(float)
         counter = partial(Counter, namespace=f"veilband_{party}")
-        self._requests = counter("requests", "Requests answered.", ["path", "outcome"])
-        self._seconds = counter("request_seconds", "Time spent answering.", ["path"])
+        self.requests = cache(counter("requests", "Requests answered.", ["path", "outcome"]).labels)
+        self.seconds = cache(counter("request_seconds", "Time spent answering.", ["path"]).labels)
         self._groups = counter("groups", "Groups that left each queue.", ["queue"])
         self._items = counter("grouped_items", "Items in those groups.", ["queue"])
         self._waiting = Gauge(
@@ -32,10 +27,6 @@ class Metrics:
         )
 
     def sample(self, queues: Mapping[str, Grouper[Any, Any]], requests: int) -> None:
-        for counter, sums in ((self._requests, self.requests), (self._seconds, self.seconds)):
-            while sums:
-                labels, amount = sums.popitem()
-                counter.labels(*labels).inc(amount)
         self._waiting.labels("requests").set(requests)
         for name, queue in queues.items():
             self._waiting.labels(name).set(queue.waiting)
