@@ -100,20 +100,18 @@ def _textbook_weights(plan: Plan, weights: Weights) -> Floats:
 def _support(tally: Tally, target: AttributeSet, coverage: Coverage) -> tuple[Floats, Floats]:
     """For each covering question, the support of the target's categories and the number of answers."""
     plan, found = tally.plan, tally.counts
-    table = np.zeros((len(coverage.numbers), plan.study.cells(target) + 1))
+    support = np.zeros((len(coverage.numbers), plan.study.cells(target)))
+    answers = np.zeros(len(coverage.numbers))
     for row, number in enumerate(coverage.numbers):
         if (counts := found.get(number)) is not None:
-            table[row] = (
-                counts
-                if plan.questions[number].attributes == target
-                else margin(plan, number, counts, target)
-            )
-    return table[:, :-1], table[:, -1]
+            support[row], answers[row] = margin(plan, number, counts, target), counts[-1]
+    return support, answers
 
 
 def margin(plan: Plan, number: int, counts: Counts, target: AttributeSet) -> Counts:
-    """A question's counts, summed over its attributes outside the target."""
-    asked = plan.questions[number].attributes
+    """The support of a question's cells, summed over its attributes outside the target."""
+    if (asked := plan.questions[number].attributes) == target:
+        return counts[:-1]
     cells = counts[:-1].reshape(plan.shapes[number])
-    summed = np.einsum(cells, range(len(asked)), [asked.index(position) for position in target])
-    return np.concatenate([summed.reshape(-1), counts[-1:]])
+    summed: Counts = np.einsum(cells, range(len(asked)), list(map(asked.index, target)))
+    return summed.ravel()

@@ -65,7 +65,7 @@ def _categories(plan: Plan, counts: Mapping[int, Counts]) -> Iterator[tuple[int,
         if (randomiser := plan.randomiser(number)).least_support == randomiser.q:
             for position, size in zip(question.attributes, plan.shapes[number], strict=True):
                 merged, q = randomiser.cells // size, randomiser.q
-                support, trials = margin(plan, number, found, (position,))[:-1].tolist(), answers * merged
+                support, trials = margin(plan, number, found, (position,)).tolist(), answers * merged
                 yield question.level, max(support), trials, q + (randomiser.p - q) / merged
                 yield question.level, trials - min(support), trials, 1 - q
 
