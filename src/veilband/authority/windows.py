@@ -14,9 +14,8 @@ def round_window(rounds: Rounds | None, number: int) -> Window:
     """A round takes tickets while it is one of its open days anywhere, from UTC+14 to UTC−12."""
     if rounds is None:
         return -float("inf"), float("inf")
-    return _midnight(rounds.first_day(number)) - 14 * _HOUR, _midnight(
-        rounds.closing_day(number)
-    ) + 36 * _HOUR
+    first, last = _midnight(rounds.first_day(number)), _midnight(rounds.closing_day(number))
+    return first - 14 * _HOUR, last + 36 * _HOUR
 
 
 def utc_day(now: float) -> date:

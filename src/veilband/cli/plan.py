@@ -243,10 +243,8 @@ def _outcomes(
         labels = categories or (None if named else each.with_value[len(each.with_value) // 2 :])
         outcome = share_outcome(study, position, at_least=at_least, below=below, categories=labels)
         first, *rest = (each.categories[code] for code in sorted(outcome.counted or ()))
-        yield (
-            f"{each.name}: {first}" + (f" and {len(rest)} more" if len(rest) > 2 else ", ".join(["", *rest])),
-            outcome,
-        )
+        others = f" and {len(rest)} more" if len(rest) > 2 else ", ".join(["", *rest])
+        yield f"{each.name}: {first}{others}", outcome
 
 
 def _level_rows(study: vb.Study, people: Sequence[float]) -> list[dict[str, Any]]:

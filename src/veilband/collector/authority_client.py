@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from contextlib import aclosing
 from typing import TypeVar
 
 import aiohttp
@@ -54,7 +55,7 @@ class AuthorityClient:
     async def standing(self, pin: bytes) -> StudyStanding:
         return await self._call(messages.STUDIES, messages.PlanRequest(pin), StudyStanding)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._session.close()
 
     async def _call(self, path: str, request: object, reply_type: type[T]) -> T:
@@ -91,11 +92,8 @@ def standing_of(folder: Folder, pin: bytes) -> StudyStanding:
     """For a command, which has no event loop of its own."""
 
     async def ask() -> StudyStanding:
-        client = AuthorityClient(folder)
-        try:
+        async with aclosing(AuthorityClient(folder)) as client:
             return await client.standing(pin)
-        finally:
-            await client.close()
 
     return asyncio.run(ask())
 

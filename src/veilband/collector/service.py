@@ -144,7 +144,7 @@ class Collector:
 
     async def close(self) -> None:
         self._answering.close()
-        await self._authority.close()
+        await self._authority.aclose()
         self._writer.close()
         self._database.close()
 

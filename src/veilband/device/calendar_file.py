@@ -30,13 +30,11 @@ def calendar_of(ledger: Ledger, member: Membership, url: str | None = None) -> s
             f"DESCRIPTION:A report is due{days and ' about '}{days}. Send it even if you have no data.",
             *([f"URL:{_as_uri(url)}"] if url else []),
             "TRANSP:TRANSPARENT",
-            *(
-                "BEGIN:VALARM",
-                "ACTION:DISPLAY",
-                "DESCRIPTION:Send your study report",
-                "TRIGGER:PT9H",
-                "END:VALARM",
-            ),
+            "BEGIN:VALARM",
+            "ACTION:DISPLAY",
+            "DESCRIPTION:Send your study report",
+            "TRIGGER:PT9H",
+            "END:VALARM",
             "END:VEVENT",
         ]
     return "".join(f"{_folded(line)}\r\n" for line in [*lines, "END:VCALENDAR"])

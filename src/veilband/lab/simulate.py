@@ -121,17 +121,14 @@ class Simulation:
         key = sha256(f"veilband/simulate/{setting.seed}/{part}/{trial}".encode()).digest()
         random, noise = np.random.default_rng(list(key)), Noise(key)
         totals: dict[int, dict[int, Counts]] = {}
-        resampled = setting.participants is not None
-        for block in (
-            population.drawn(part, self._sizes[part], random) if resampled else population.everyone(part)
-        ):
+        drawn = population.drawn(part, self._sizes[part], random)
+        for block in population.everyone(part) if setting.participants is None else drawn:
             codes, strata = split_strata(plan.study, block)
             levels = self._level_of_draw.take(random.integers(_DRAWS, size=len(codes[0]), dtype=np.uint16))
             if setting.hidden:
                 position, category = setting.hidden
-                levels[
-                    (codes[position] == category) & random.integers(2, size=len(levels), dtype=np.bool_)
-                ] = 0
+                hiding = random.integers(2, size=len(levels), dtype=np.bool_)
+                levels[hiding & (codes[position] == category)] = 0
             for _ in range(self._repeats):
                 _add(totals, randomize_codes(plan, levels, codes, noise, strata if by_stratum else None))
                 advance(len(levels))

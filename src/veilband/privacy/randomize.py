@@ -81,12 +81,10 @@ def true_cells(
     for position, size in zip(asked, plan.shapes[number], strict=True):
         values = codes[position].take(rows)
         if position >= len(study.attributes):
+            grid = plan.questions[number].grid
             if (band := study.band_position(position)) in asked:
-                values = grid_points(
-                    within_bands(study.attributes[band], codes[band].take(rows), values), size, noise
-                )
-            else:
-                values = grid_points(values, plan.questions[number].grid, noise)
+                values, grid = within_bands(study.attributes[band], codes[band].take(rows), values), size
+            values = grid_points(values, grid, noise)
         values = values.astype(np.uint16, copy=False)
         cells = values if cells is None else cells * size + values
     assert cells is not None

@@ -66,9 +66,8 @@ def rows_by_number(numbers: Numbers) -> Iterator[tuple[int, NDArray[np.intp]]]:
     # A stable sort of small integers takes one pass for each of their bytes.
     narrow = numbers.astype(np.min_scalar_type(numbers.max()), copy=False)
     order = narrow.argsort(kind="stable")
-    ends = narrow.searchsorted(
-        np.arange(int(narrow[order[-1]]) + 1, dtype=narrow.dtype), "right", order
-    ).tolist()
+    possible = np.arange(int(narrow[order[-1]]) + 1, dtype=narrow.dtype)
+    ends = narrow.searchsorted(possible, "right", order).tolist()
     for number, (start, end) in enumerate(pairwise([0, *ends])):
         if start < end:
             yield number, order[start:end]

@@ -67,13 +67,9 @@ class Comparison:
     def view(self) -> View:
         result, words, reference = self.result, self._words, self._sides[0].name
         tested = Column("p", lambda row: "" if row["p_value"] is None else p_value(row["p_value"]))
+        outcome, reports = words[0].upper() + words[1:], count_column("reports")
         panels = {
-            "groups": (
-                words[0].upper() + words[1:],
-                "Among those with a value",
-                None,
-                count_column("reports"),
-            ),
+            "groups": (outcome, "Among those with a value", None, reports),
             "differences": (f"Difference from {reference}", "The dotted line is no difference", 0, tested),
             "ratios": (f"Ratio to {reference}", "The dotted line is a ratio of 1", 1, tested),
         }

@@ -37,10 +37,7 @@ def table_one(result: ResultRows) -> list[Card]:
 def _card(result: ResultRows, period: Period, group: Attribute, heading: str) -> Card:
     study = result.study
     sections = [Section(labels(study, [name]), _rows(study.attribute(name))) for name in result.attributes]
-    parts = [
-        ("all", {}),
-        *((category, {group.name: category}) for category in result.categories_of(group.name)),
-    ]
+    parts = [("all", {}), *((name, {group.name: name}) for name in result.categories_of(group.name))]
     if len(parts) * sum(len(section.rows) for section in sections) > _MOST_CELLS:
         raise DataError("This table would be too large. Ask for fewer attributes, or among some groups.")
     columns = []
@@ -67,11 +64,9 @@ def _card(result: ResultRows, period: Period, group: Attribute, heading: str) ->
 
 
 def _rows(attribute: Attribute) -> Sequence[Row]:
-    measures = [(name, Measure(attribute.name, categories=[name])) for name in attribute.categories]
-    measures = measures * attribute.has_categories + [("mean", Measure(attribute.name))] * bool(
-        attribute.mean_range
-    )
-    return [{"category": name, "measure": measure} for name, measure in measures]
+    shares = [(name, [name]) for name in attribute.categories] if attribute.has_categories else []
+    named = [*shares, ("mean", None)] if attribute.mean_range else shares
+    return [{"category": name, "measure": Measure(attribute.name, categories=own)} for name, own in named]
 
 
 def _cell(result: ResultRows, period: Period, among: Among, reports: int, row: Row) -> str:

@@ -84,9 +84,8 @@ class _Endpoint:
         self._cross_origin = CORSMiddleware(app, **_CROSS_ORIGIN) if browser else app
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        return (self._cross_origin if b"origin" in dict(scope["headers"]) else self._app)(
-            scope, receive, send
-        )
+        app = self._cross_origin if b"origin" in dict(scope["headers"]) else self._app
+        return app(scope, receive, send)
 
 
 class Application:

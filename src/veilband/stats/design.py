@@ -146,10 +146,7 @@ class _Problem:
         cost = self._cost
         asked, cells = list(seed), self._cells(seed)
         while True:
-            value, offers = (
-                0.0,
-                {position: prices[self._alone[position]] for position in free if position not in asked},
-            )
+            value, offers = 0.0, {at: prices[self._alone[at]] for at in free if at not in asked}
             for target in self._covered(tuple(asked)):
                 value += prices[target]
             for target, members in self._crosstabs:
@@ -171,6 +168,5 @@ class _Problem:
 
     def _covered(self, asked: AttributeSet) -> list[int]:
         """The numbers of the targets that lie inside a set."""
-        return [self._alone[at] for at in asked] + [
-            target for target, members in self._crosstabs if members.issubset(asked)
-        ]
+        crosstabs = [target for target, members in self._crosstabs if members.issubset(asked)]
+        return [self._alone[at] for at in asked] + crosstabs

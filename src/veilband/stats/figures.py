@@ -211,9 +211,8 @@ class Figure:
     @cached_property
     def _limits(self) -> tuple[float, float]:
         scaled = [sorted(factor * end for end in part.limits) for part, factor in self._parts.items()]
-        return self._constant + sum(low for low, _ in scaled), self._constant + sum(
-            high for _, high in scaled
-        )
+        least, most = (sum(ends[side] for ends in scaled) for side in (0, 1))
+        return self._constant + least, self._constant + most
 
     @cached_property
     def _ends(self) -> _Ends:

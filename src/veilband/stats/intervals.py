@@ -46,9 +46,8 @@ def _inflation(levels: Levels, weights: Floats, terms: Floats) -> Floats:
         return np.ones((len(weights), len(pilot)))
     own = (pilot + departures * (1 - noise / np.maximum(squares, noise))).clip(0, 1)
     overall, squared = weights @ own, weights * weights
-    within = squared @ category_variance(levels.terms, own) - category_variance(
-        squared @ levels.terms, overall
-    )
+    within = squared @ category_variance(levels.terms, own)
+    within -= category_variance(squared @ levels.terms, overall)
     between = (weights @ own**2 - overall**2) / levels.wearers
     inflation: Floats = np.maximum(1 + (within + between) / category_variance(terms, overall), 0.0)
     return inflation
@@ -101,6 +100,5 @@ def fieller(
     bounded = (square > 0) & (bottom > 0)
     square = np.where(bounded, square, 1.0)
     half = np.sqrt(np.maximum(linear * linear - square * constant, 0.0))
-    return np.where(bounded, (linear - half) / square, -np.inf), np.where(
-        bounded, (linear + half) / square, np.inf
-    )
+    low, high = (linear - half) / square, (linear + half) / square
+    return np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf)

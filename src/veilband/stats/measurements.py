@@ -152,11 +152,8 @@ def _by_level(sample: Sample, tally: Tally, outcome: Outcome) -> _ByLevel:
     if (weights := weights_of(coverage, answers, reports, sample.implausible)) is None:
         raise _no_figure(tally, outcome, "No report here describes {} yet.")
     rows = np.flatnonzero(weights.by_question.any(axis=0) & (answers > 0))
-    numbers, answers, each_answer = (
-        [coverage.numbers[row] for row in rows],
-        answers[rows],
-        weights.by_question[:, rows],
-    )
+    numbers = [coverage.numbers[row] for row in rows]
+    answers, each_answer = answers[rows], weights.by_question[:, rows]
     if any(len(tally.counts[number]) == 1 for number in numbers):
         raise _no_figure(tally, outcome, "The query left {} out.", "Ask again, and name it.")
     scores = {number: outcome.scores(plan, number) for number in numbers}

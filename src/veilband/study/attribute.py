@@ -141,9 +141,8 @@ class Attribute:
     def _meaning(self, number: float) -> tuple[int, int]:
         """A number's band, and its scale code if there is a mean."""
         low, high = self.mean_range or (0, math.inf)
-        return bisect_right(self.edges, number), round(
-            (min(max(number, low), high) - low) / (high - low) * SCALE
-        )
+        place = (min(max(number, low), high) - low) / (high - low)
+        return bisect_right(self.edges, number), round(place * SCALE)
 
     def _is_absent(self, key: str) -> bool:
         if key in NO_VALUE and self.required:

@@ -41,7 +41,10 @@ def read_document(document: object) -> dict[str, Any]:
     entries = check.entries(keys["attributes"], "attributes", 1, limits.ATTRIBUTES)
     attributes = tuple(_attribute(entry, number) for number, entry in enumerate(entries, 1))
     check.distinct((match_key(attribute.name) for attribute in attributes), "the attribute name")
-    users, rows, seed = (keys.get(key) for key in ("expected_users", "rows", "seed"))
+
+    def whole(key: str, most: int) -> int | None:
+        return None if keys.get(key) is None else check.whole(keys[key], key, 1, most)
+
     return {
         "name": check.name(keys["name"], "name"),
         "epsilon": check.number(keys["epsilon"], "epsilon", limits.EPSILON),
@@ -50,11 +53,9 @@ def read_document(document: object) -> dict[str, Any]:
         "levels": _levels(keys.get("levels"), _lowest_weight(keys.get("lowest_weight"), len(attributes))),
         "crosstabs": _crosstabs(keys.get("crosstabs", []), attributes),
         "rounds": _rounds(keys["rounds"]) if "rounds" in keys else None,
-        "expected_users": None
-        if users is None
-        else check.whole(users, "expected_users", 1, limits.EXPECTED_USERS),
-        "rows": None if rows is None else check.whole(rows, "rows", 1, MOST_ROWS),
-        "seed": None if seed is None else check.name(seed, "seed"),
+        "expected_users": whole("expected_users", limits.EXPECTED_USERS),
+        "rows": whole("rows", MOST_ROWS),
+        "seed": None if keys.get("seed") is None else check.name(keys["seed"], "seed"),
         "about": _about(keys.get("about", {})),
         "groups": _groups(keys.get("groups", []), attributes),
     }

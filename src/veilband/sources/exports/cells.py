@@ -10,20 +10,7 @@ from veilband.study.attribute import NO_VALUE, match_key
 from veilband.study.spelling import decimal_marks, possible_numbers
 from veilband.text import quoted
 
-_PLACEHOLDERS = NO_VALUE | {
-    "-",
-    "--",
-    "---",
-    "–",
-    "\u2014",
-    ".",
-    "?",
-    "none",
-    "nil",
-    "n.a.",
-    "\\n",
-    "unknown",
-}
+_PLACEHOLDERS = NO_VALUE | {"-", "--", "---", "–", "\u2014", "?", "none", "nil", "n.a.", "\\n", "unknown"}
 
 T = TypeVar("T")
 # Names the place of the value at a position, for a message.

@@ -45,11 +45,8 @@ def _header(table: Any) -> tuple[Sequence[object], Callable[[int], object]]:
         return list(table), list(table.values()).__getitem__
     if is_from(table, "pandas", "DataFrame"):
         levels = [name for name in table.index.names if name is not None and name not in table.columns]
-        width = len(table.columns)
-        return [
-            *table.columns,
-            *levels,
-        ], lambda at: table.iloc[:, at] if at < width else table.index.get_level_values(levels[at - width])
+        names, width = [*table.columns, *levels], len(table.columns)
+        return names, lambda at: table.iloc[:, at] if at < width else table.index.get_level_values(names[at])
     if is_from(table, "polars", "DataFrame"):
         return table.columns, table.to_series
     if isinstance(table, np.ndarray) and (fields := table.dtype.names):

@@ -93,19 +93,12 @@ def _add_csv_steps(table: Table, records: Records) -> None:
     """A tracker's row is a minute. A phone's may start within one, and is taken to end with it."""
     sources = table.texts("data source")
     ranks = {source: Rank.PHONE if _PHONE.search(source) else Rank.OTHER for source in set(sources)}
+    times, counts = table.times("timestamp"), table.amounts("steps", MOST_STEPS)
+    starts = [seconds(time.replace(microsecond=0)) if time else None for time in times]
     records.steps.add_rows(
-        (
-            (start := seconds(time.replace(microsecond=0))),
-            start // 60 * 60 + 60,
-            UNKNOWN_OFFSET,
-            steps,
-            source,
-            ranks[source],
-        )
-        for time, steps, source in zip(
-            table.times("timestamp"), table.amounts("steps", MOST_STEPS), sources, strict=True
-        )
-        if time
+        (start, start // 60 * 60 + 60, UNKNOWN_OFFSET, steps, source, ranks[source])
+        for start, steps, source in zip(starts, counts, sources, strict=True)
+        if start is not None
     )
 
 

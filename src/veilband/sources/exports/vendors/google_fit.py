@@ -44,9 +44,9 @@ class _Field(msgspec.Struct):
 
 
 class _Point(msgspec.Struct, rename="camel"):
-    start_time_nanos: int
-    end_time_nanos: int
     fit_value: tuple[_Field]
+    start: int = msgspec.field(name="startTimeNanos")
+    end: int = msgspec.field(name="endTimeNanos")
 
 
 class _Points(msgspec.Struct):
@@ -67,18 +67,12 @@ def read(file: File, records: Records) -> bool:
     if source := _SEGMENTS.search(file.head):
         # Google derives one stream from the apps' raw ones, so it counts first.
         rank = Rank.WATCH if source[1] == "derived" else Rank.OTHER
+        points = load_json(file, _Points, _MOST_MEGABYTES).points
+        stages = ((one.start, one.end, one.fit_value[0].value.int_val) for one in points)
         records.sleep_stages.add_rows(
-            (
-                point.start_time_nanos // 10**9,
-                point.end_time_nanos // 10**9,
-                UNKNOWN_OFFSET,
-                stage in _ASLEEP,
-                source[2],
-                rank,
-            )
-            for point in load_json(file, _Points, _MOST_MEGABYTES).points
-            if (stage := point.fit_value[0].value.int_val) in _ASLEEP + _AWAKE
-            and 0 < point.start_time_nanos <= point.end_time_nanos < _LAST_NANOSECOND
+            (start // 10**9, end // 10**9, UNKNOWN_OFFSET, stage in _ASLEEP, source[2], rank)
+            for start, end, stage in stages
+            if stage in _ASLEEP + _AWAKE and 0 < start <= end < _LAST_NANOSECOND
         )
     elif _SESSION.search(file.head):
         _add_session(file, load_json(file, _Session), records)
@@ -95,15 +89,9 @@ def _add_session(file: File, session: _Session, records: Records) -> None:
     if (named := _OFFSET_IN_NAME.search(file.base_name)) and (zone := find_zone(named[1] + named[2])):
         records.zones[start] = zone
     records.add_night(start, end, offset_at(end, zone))
+    stages = ((part.start_time, part.end_time, part.fitness_activity) for part in session.segment)
     records.sleep_stages.add_rows(
-        (
-            seconds(part.start_time),
-            seconds(part.end_time),
-            UNKNOWN_OFFSET,
-            kind != "sleep.awake",
-            "",
-            Rank.PHONE,
-        )
-        for part in session.segment
-        if (kind := part.fitness_activity).startswith("sleep.")
+        (seconds(first), seconds(last), UNKNOWN_OFFSET, kind != "sleep.awake", "", Rank.PHONE)
+        for first, last, kind in stages
+        if kind.startswith("sleep.")
     )
