@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 from bisect import bisect_right
 from decimal import Decimal
 
@@ -180,6 +182,21 @@ def test_a_long_column_of_arrow_text_agrees_with_the_rule(keys, drawn):
         chunks = pa.chunked_array([["before", *values[:7]], [], values[7:]], pa.string())[1:]
         for column in (chunks, pd.Series(values, dtype="string[pyarrow]")):
             check(study, column, values)
+
+
+@pytest.mark.parametrize(
+    "polars", ["raise ImportError", "import os, warnings; warnings.warn('CPU', RuntimeWarning); os.abort()"]
+)
+def test_long_text_is_read_where_polars_cannot_run(tmp_path, polars):
+    (tmp_path / "polars.py").write_text(f"print('tried'); {polars}")
+    program = f"""
+import pyarrow as pa, veilband as vb
+from veilband.sources.tables.codes import table_codes
+study = vb.Study.from_document({study_of(GENDER).to_document()})
+print(table_codes(study, {{"gender": pa.array(["female", "male"] * 600_000)}})[0].sum())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert printed.split() == ["tried", "600000"]
 
 
 @given(

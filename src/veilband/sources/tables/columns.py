@@ -4,9 +4,9 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib.util import find_spec
 from itertools import count
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,11 +44,12 @@ def blocks(column: Column, rows: int) -> Iterator[Column]:
         str(getattr(column, "type", None)) in ("string", "large_string")
         and len(column) > (_SMALL if "polars" in sys.modules else _WORTH_AN_IMPORT)
         and len(column[:_SMALL].unique()) <= FEW_VALUES
-        and find_spec("polars")
     ):
-        import polars as pl
+        # On a processor that it was not built for, Polars warns before it would crash.
+        with suppress(ImportError, RuntimeWarning), catch_warnings(action="error", category=RuntimeWarning):
+            import polars as pl
 
-        return map(pl.Series, parts)
+            return map(pl.Series, parts)
     return parts
 
 
