@@ -30,6 +30,7 @@ WORDS = np.array(
     ["never", "rarely", "sometimes", "often", "most days", "every day", "twice a day", "constantly"]
 )
 REPEATS = 5
+TURNS = 3
 MOST_PEER_USERS = 2_000_000
 rng = np.random.default_rng(0)
 
@@ -110,23 +111,24 @@ def peer_seconds(python, users, sizes, epsilon):
     method = "direct" if len(sizes) > 1 else "subset"
     most = MOST_PEER_USERS if method == "direct" else MOST_PEER_USERS // max(*sizes, 20)
     command = [python, Path(__file__).with_name("peer_speed.py"), method, min(users, most), epsilon, *sizes]
-    return float(subprocess.check_output(list(map(str, command))))
+    return min(float(subprocess.check_output(list(map(str, command)))) for _ in range(TURNS))
 
 
 def compare(name, keys, options):
-    times = in_checkout(Path(__file__).parent.parent, name, options.users)
-    ours = min(times)
+    # A shared machine has slow spells that outlast a process, so the checkouts take turns.
+    checkouts = [Path(__file__).parent.parent, *[options.beside] * bool(options.beside)]
+    turns = [[in_checkout(folder, name, options.users) for folder in checkouts] for _ in range(TURNS)]
+    here, *others = zip(*turns, strict=True)
+    ours, first = np.min(here), np.median([times[0] for times in here])
     peer = peer_seconds(options.peers, keys["users"], keys.get("sizes", SIZES), keys.get("epsilon", 4))
     cells = [
         name,
         f"{ours * 1e9:,.1f}",
         f"{peer * 1e9:,.0f}",
         f"{peer / ours:.2f}×",
-        f"{peer / times[0]:.2f}×",
+        f"{peer / first:.2f}×",
     ]
-    if options.beside:
-        other = in_checkout(options.beside, name, options.users)
-        cells.append(f"{ours / min(other):.2f}×" if other else "-")
+    cells += [f"{ours / np.min(other):.2f}×" if all(other) else "-" for other in others]
     return cells
 
 

@@ -142,9 +142,11 @@ def test_rows_are_grouped_by_question(questions):
 
 
 def test_many_rows_are_grouped_by_a_high_question():
-    questions = np.zeros(2**19 + 1, np.uint16)
-    questions[[3, -1]] = 8191
-    assert dict(rows_by_number(questions))[8191].tolist() == [3, 2**19]
+    questions = np.zeros(2**21 + 1, np.uint16)
+    questions[[3, 2**20, -1]] = 8191
+    groups = dict(rows_by_number(questions))
+    assert groups[8191].tolist() == [3, 2**20, 2**21]
+    assert np.array_equal(groups[0], np.flatnonzero(questions == 0))
 
 
 @PLANS

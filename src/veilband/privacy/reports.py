@@ -15,6 +15,7 @@ from veilband.privacy.entropy import Bytes, Numbers
 from veilband.privacy.plan import Plan
 
 _ROWS_IN_CACHE = 1 << 18
+_SORTED_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,6 +62,17 @@ class Reports:
 
 def rows_by_number(numbers: Numbers) -> Iterator[tuple[int, NDArray[np.intp]]]:
     """Each number that occurs, with its rows in rising order."""
+    if len(numbers) <= _SORTED_AT_ONCE:
+        return _by_sorting(numbers)
+    # A longer sort is slower for each row, since it needs much fresh memory.
+    parts = defaultdict(list)
+    for start in range(0, len(numbers), _SORTED_AT_ONCE):
+        for number, rows in _by_sorting(numbers[start : start + _SORTED_AT_ONCE]):
+            parts[number].append(np.add(rows, start, out=rows))
+    return ((number, np.concatenate(each)) for number, each in parts.items())
+
+
+def _by_sorting(numbers: Numbers) -> Iterator[tuple[int, NDArray[np.intp]]]:
     if not len(numbers):
         return
     # A stable sort of small integers takes one pass for each of their bytes.

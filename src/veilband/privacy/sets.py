@@ -15,7 +15,7 @@ from veilband.privacy.entropy import Bytes, Noise, Numbers
 LARGEST_LIST = 32
 
 _FEW_CELLS = 16
-_MANY_MEMBERS = 4096
+_MANY_PER_CELL = 1024
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class MemberLists:
 
     def count(self, sets: Bytes) -> NDArray[np.int64]:
         members = sets.view("<u2").reshape(-1)
-        if self.cells > _FEW_CELLS or len(members) < _MANY_MEMBERS:
+        if self.cells > _FEW_CELLS or len(members) < _MANY_PER_CELL * self.cells:
             return np.bincount(members, minlength=self.cells)
         # Comparing runs many members at a time, which `bincount` cannot.
         return np.array([np.count_nonzero(members == cell) for cell in range(self.cells)], np.int64)

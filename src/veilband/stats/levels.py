@@ -104,7 +104,7 @@ def _support(tally: Tally, target: AttributeSet, coverage: Coverage) -> tuple[Fl
     answers = np.zeros(len(coverage.numbers))
     for row, number in enumerate(coverage.numbers):
         if (counts := found.get(number)) is not None:
-            support[row], answers[row] = margin(plan, number, counts, target), counts[-1]
+            support[row], answers[row] = margin(plan, number, counts, target), counts.item(-1)
     return support, answers
 
 
