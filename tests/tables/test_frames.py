@@ -1,6 +1,4 @@
 import math
-import subprocess
-import sys
 from bisect import bisect_right
 from decimal import Decimal
 
@@ -17,6 +15,7 @@ from veilband.errors import DataError
 from veilband.sources.tables import codes as codes_module
 from veilband.sources.tables.coder import bands
 from veilband.sources.tables.codes import table_codes
+from veilband.sources.tables.columns import factorise
 from veilband.sources.tables.distinct import distinct_rows
 
 ATTRIBUTES = [
@@ -184,19 +183,11 @@ def test_a_long_column_of_arrow_text_agrees_with_the_rule(keys, drawn):
             check(study, column, values)
 
 
-@pytest.mark.parametrize(
-    "polars", ["raise ImportError", "import os, warnings; warnings.warn('CPU', RuntimeWarning); os.abort()"]
-)
-def test_long_text_is_read_where_polars_cannot_run(tmp_path, polars):
-    (tmp_path / "polars.py").write_text(f"print('tried'); {polars}")
-    program = f"""
-import pyarrow as pa, veilband as vb
-from veilband.sources.tables.codes import table_codes
-study = vb.Study.from_document({study_of(GENDER).to_document()})
-print(table_codes(study, {{"gender": pa.array(["female", "male"] * 600_000)}})[0].sum())
-"""
-    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-    assert printed.split() == ["tried", "600000"]
+@given(st.lists(st.text("a\0ÿ", max_size=17) | st.none(), min_size=1, max_size=12), st.integers(0, 9))
+def test_arrow_texts_that_differ_anywhere_are_told_apart(texts, skipped):
+    for kind in pa.string(), pa.large_string():
+        values, indices = factorise(pa.array(["before"] * skipped + texts + ["after"], kind)[skipped:-1])
+        assert [values[at] or "" for at in indices] == [text or "" for text in texts]
 
 
 @given(

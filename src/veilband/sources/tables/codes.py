@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import count
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +11,7 @@ from veilband.errors import DataError
 from veilband.progress import Progress, unwatched
 from veilband.sources.tables.batch import Batch, Wanted
 from veilband.sources.tables.coder import Coder, Codes, bands
-from veilband.sources.tables.columns import blocks, column_values, is_from
+from veilband.sources.tables.columns import column_values, is_from
 from veilband.sources.tables.reader import read_batches
 from veilband.study import Attribute, Study
 from veilband.text import quoted
@@ -74,7 +73,8 @@ def _column_codes(coder: Coder, batch: Batch, before: int) -> list[Codes]:
     column = batch.columns[attribute.column]
     whole: list[Codes] = [np.empty(len(column), np.min_scalar_type(attribute.size - 1))]
     whole += [np.empty(len(column), np.uint32)] if attribute.mean_range else []
-    for start, found in zip(count(0, BLOCK_ROWS), map(coder, blocks(column, BLOCK_ROWS))):
+    for start in range(0, len(column), BLOCK_ROWS):
+        found = coder(column[start : start + BLOCK_ROWS])
         if found[0].max() >= attribute.size:
             at = start + int(np.argmax(found[0] >= attribute.size))
             line = f"line {batch.lines[at]}" if batch.lines else f"index {before + at}"

@@ -1,17 +1,15 @@
-"""Each library's columns as numbers, or as distinct values. No library is imported unless that pays."""
+"""Each library's columns as numbers, or as distinct values. No library is imported that is not in use."""
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from typing import Any
-from warnings import catch_warnings
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilband.sources.tables.distinct import FEW_VALUES, distinct_rows
+from veilband.sources.tables.distinct import distinct_rows
 
 Column = Any
 """A list, or a flat array of NumPy, pandas, Polars or Arrow."""
@@ -19,7 +17,8 @@ Factors = tuple[list[Any], NDArray[np.integer]]
 """Some values, and for each row the index of its own. An index of -1 is the last value."""
 
 _SMALL = 2048
-_WORTH_AN_IMPORT = 1_000_000
+_FEW_TEXTS = 10
+_SHORT_TEXT = 16
 _NUMBER_TYPES = {int, float, type(None), np.int64, np.float64}
 
 
@@ -35,22 +34,6 @@ def column_values(column: Column) -> list[Any]:
     # NumPy's `tolist` is quicker, but it would turn some dates into numbers.
     plain = isinstance(column, np.ndarray) and column.dtype.kind in "biuU"
     return list(column.tolist() if plain or is_from(column, "numpy.ma", "MaskedArray") else column)
-
-
-def blocks(column: Column, rows: int) -> Iterator[Column]:
-    """A column in parts. Arrow's text, which pandas uses too, goes to Polars, whose hashing is faster."""
-    parts = (column[start : start + rows] for start in range(0, len(column), rows))
-    if (
-        str(getattr(column, "type", None)) in ("string", "large_string")
-        and len(column) > (_SMALL if "polars" in sys.modules else _WORTH_AN_IMPORT)
-        and len(column[:_SMALL].unique()) <= FEW_VALUES
-    ):
-        # On a processor that it was not built for, Polars warns before it would crash.
-        with suppress(ImportError, RuntimeWarning), catch_warnings(action="error", category=RuntimeWarning):
-            import polars as pl
-
-            return map(pl.Series, parts)
-    return parts
 
 
 def as_numbers(column: Column) -> NDArray[Any] | None:
@@ -107,12 +90,11 @@ def _numpy_factors(array: NDArray[Any]) -> Factors:
         wide = array.astype(np.int64, copy=False)
         if (top := int(wide.view(np.uint64).max())) < min(len(array), _SMALL):
             return list(range(top + 1)), wide
-    if (
-        kind == "O"
-        and (pandas := sys.modules.get("pandas"))
-        and pandas.api.types.infer_dtype(array) == "string"
-    ):
-        return _pandas_factors(array)
+    if kind == "O" and "pandas" in sys.modules:
+        with suppress(TypeError):
+            # As a dict does, pandas takes True, 1 and 1.0 for one value, so it serves only for text.
+            if set(map(type, (found := _pandas_factors(array))[0])) <= {str, type(None)}:
+                return found
     if kind not in "biufU":
         return _list_factors(array.tolist() if kind in "OT" else list(array))
     rows, indices = distinct_rows(array)
@@ -145,20 +127,44 @@ def _arrow_factors(array: Any) -> Factors:
         if array.num_chunks > 1 and pa.types.is_dictionary(array.type):
             # Arrow cannot join every kind of dictionary, so the chunks' values are listed in turn.
             values: list[Any] = []
-            indices = []
+            parts = []
             for own_values, own_indices in (_arrow_factors(chunk) for chunk in array.chunks if len(chunk)):
-                indices.append(own_indices.astype(np.intp) + len(values))
+                parts.append(own_indices.astype(np.intp) + len(values))
                 values += own_values
-            return values, np.concatenate(indices)
+            return values, np.concatenate(parts)
         array = _one_chunk(array)
     if pa.types.is_integer(array.type) and not array.null_count:
         return _numpy_factors(_arrow_numbers(array, np.int64(0)))
+    if (texts := _short_texts(array)) is not None:
+        rows, indices = distinct_rows(texts)
+        return [array[row].as_py() for row in rows], indices
     try:
         encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
     except pa.ArrowNotImplementedError:
         return _list_factors(array.to_pylist())
     values = [*encoded.dictionary.to_pylist(), None]
     return values, _arrow_numbers(encoded.indices, np.int64(len(values) - 1)).astype(np.intp, copy=False)
+
+
+def _short_texts(array: Any) -> NDArray[np.void] | None:
+    """A few short texts as cells of one width, which compare in half the time that Arrow takes to hash."""
+    kind = {"string": np.int32, "large_string": np.int64}.get(str(array.type))
+    if not kind or len(array[:256].unique()) > _FEW_TEXTS:
+        return None
+    _, ends, letters = array.buffers()
+    offsets = np.frombuffer(ends, kind, array.offset + len(array) + 1)[array.offset :]
+    lengths = np.diff(offsets)
+    if array.null_count:  # No value and empty text mean the same.
+        lengths *= np.from_dlpack(array.is_valid().cast("uint8"))
+    if not 0 < (width := -(-int(lengths.max()) // 8) * 8) <= _SHORT_TEXT:
+        return None
+    padded = b"".join([letters[offsets[0] : offsets[-1]], bytes(width)])
+    windows = np.ndarray(len(padded) - width + 1, f"V{width}", padded, strides=1)
+    texts: NDArray[np.void] = windows[offsets[:-1] - offsets[0]]
+    # What follows a text's end becomes 255, which UTF-8 never uses.
+    tails = np.uint8(255) * (np.arange(width) >= np.arange(width + 1)[:, None])
+    texts.view(np.uint64)[:] |= tails.view(np.uint64).take(lengths, axis=0).ravel()
+    return texts
 
 
 def _one_chunk(chunks: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FEW_VALUES = 16
+_FEW_VALUES = 16
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -17,7 +17,7 @@ def distinct_rows(array: NDArray[Any]) -> tuple[list[int], NDArray[np.integer]]:
     words = _words(array)
     firsts, indices, unmatched = [0], np.zeros(len(array), np.uint8), np.ones(len(array), np.bool_)
     # While the values are few, comparing with each in turn is the quickest.
-    while len(firsts) <= FEW_VALUES:
+    while len(firsts) <= _FEW_VALUES:
         unmatched &= (words != words[:, firsts[-1], None]).any(axis=0)
         if not unmatched.any():
             return firsts, indices
