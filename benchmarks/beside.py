@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-TURNS = 15
+# One turn's ratio varies by a seventh on a shared machine, so the mean of these varies by about 2%.
+TURNS = 45
 
 # It uses only names that `benchmarks.services` has had since the first release.
 _PROGRAM = """

@@ -252,7 +252,10 @@ def test_a_body_that_never_arrives_is_given_up(idle, monkeypatch):
         service = Authority(idle.authority, lambda: 0)
         application = web.Application(service, idle.authority)
         scope = {"type": "http", "path": messages.TICKETS, "method": "POST", "headers": []}
-        await asyncio.wait_for(application(scope, asyncio.Event().wait, send), 30)
+        request = asyncio.create_task(application(scope, asyncio.Event().wait, send))
+        while not request.done():
+            await application.keep_time()
+            await asyncio.sleep(0)
         await service.close()
 
     asyncio.run(scene())

@@ -55,7 +55,7 @@ def run_worker(
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
         chore_seconds = min(_CHORE_SECONDS, max(folder.settings.key_lifetime, 1))
-        chores = asyncio.gather(_repeat(service.do_chores, chore_seconds), _repeat(application.sample, 1))
+        chores = asyncio.gather(_repeat(service.do_chores, chore_seconds), _repeat(application.keep_time, 1))
         # Requests free their objects by themselves, so collecting often only costs time.
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)

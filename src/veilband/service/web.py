@@ -1,11 +1,12 @@
 """HTTP for both services: routes, their limits, and problem documents.
 
 Starlette serves pages, problems and cross-origin calls. A POST is looked up, read and answered by hand:
-Starlette's layers would make a ticket and upload a tenth dearer.
+Starlette's layers, with a timer for each body, would make a ticket and upload a sixth dearer.
 """
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -84,8 +85,9 @@ class _Endpoint:
         self._cross_origin = CORSMiddleware(app, **_CROSS_ORIGIN) if browser else app
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        app = self._cross_origin if b"origin" in dict(scope["headers"]) else self._app
-        return app(scope, receive, send)
+        return (self._cross_origin if b"origin" in dict(scope["headers"]) else self._app)(
+            scope, receive, send
+        )
 
 
 class Application:
@@ -95,6 +97,7 @@ class Application:
         self._metrics = Metrics(folder.party)
         self._requests = 0
         self._held_bytes = 0
+        self._deadlines: dict[asyncio.Task[Any], float] = {}
         self._posts = {
             path: self._endpoint(path, ["POST"], partial(self._post, route), route.browser)
             for path, route in service.routes.items()
@@ -113,8 +116,12 @@ class Application:
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         return self._posts.get(scope["path"], self._router)(scope, receive, send)
 
-    async def sample(self) -> None:
+    async def keep_time(self) -> None:
+        """Sample the queues, and end the requests whose bodies are overdue. Call this every second."""
         self._metrics.sample(self._service.queues, self._requests)
+        for task in [task for task, deadline in self._deadlines.items() if deadline < monotonic()]:
+            del self._deadlines[task]
+            task.cancel()
 
     def _endpoint(self, path: str, methods: list[str], answer: _Answer, browser: bool = False) -> ASGIApp:
         label = path.partition("{")[0]
@@ -156,26 +163,30 @@ class Application:
             return problem
         headers = dict(scope["headers"])
         scheme, _, credential = headers.get(b"authorization", b"").partition(b" ")
+        task: Any = asyncio.current_task()
+        self._deadlines[task] = monotonic() + BODY_SECONDS
         body, more = b"", True
         try:
-            async with asyncio.timeout(BODY_SECONDS) as reading:
-                while more and max(int(headers.get(b"content-length", 0)), len(body)) <= route.most_bytes:
-                    message = await receive()
-                    part, more = message.get("body", b""), message.get("more_body", False)
-                    body += part
-                    self._held_bytes += len(part)
-                    # Large bodies never take the room that single reports need.
-                    if len(body) > SMALL_BODY and self._held_bytes > MOST_HELD_BYTES:
-                        return problems.BUSY
+            while more and max(int(headers.get(b"content-length", 0)), len(body)) <= route.most_bytes:
+                message = await receive()
+                part, more = message.get("body", b""), message.get("more_body", False)
+                body += part
+                self._held_bytes += len(part)
+                # Large bodies never take the room that single reports need.
+                if len(body) > SMALL_BODY and self._held_bytes > MOST_HELD_BYTES:
+                    return problems.BUSY
             if more or len(body) > route.most_bytes:
                 return problems.TOO_LARGE.saying(f"Send at most {route.most_bytes:,} bytes to this path.")
+            self._deadlines[task] = math.inf
             credential = credential.strip() if scheme.lower() == b"bearer" else b""
             return await route.answer(decode(route.request, body), credential)
-        except TimeoutError:
-            if reading.expired():
-                return problems.TOO_SLOW
-            raise
+        except asyncio.CancelledError:
+            if task in self._deadlines:
+                raise
+            task.uncancel()
+            return problems.TOO_SLOW
         finally:
+            self._deadlines.pop(task, None)
             self._held_bytes -= len(body)
 
     async def _health(self, scope: Scope, receive: Receive) -> object:
@@ -190,7 +201,7 @@ class Application:
     async def _monitor(self, scope: Scope, receive: Receive) -> object:
         if not self._peers.may_monitor(scope):
             return problems.FORBIDDEN
-        await self.sample()
+        self._metrics.sample(self._service.queues, self._requests)
         return Response(metrics_page(), media_type=CONTENT_TYPE_LATEST)
 
 
