@@ -11,7 +11,7 @@ import re
 import subprocess
 import sys
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -53,7 +53,8 @@ def case(users, sizes=SIZES, values="integers", frame=dict, trial=False, **keys)
             attributes.append({"name": name, "edges": list(range(1, max(size - 1, 2)))})
             columns[name] = np.where(codes == size - 1, np.nan, codes + rng.random(users))
         else:
-            labels = WORDS[:size] if values == "text" else np.arange(size)
+            labels = {"text": WORDS, "long text": np.char.add("I feel like this ", WORDS)}.get(values)
+            labels = np.arange(size) if labels is None else labels[:size]
             attributes.append({"name": name, "categories": labels.tolist(), "required": True})
             columns[name] = labels[codes]
     if trial:
@@ -86,6 +87,8 @@ def cases(users):
     for library, frame in (("NumPy", dict), ("pandas", pd.DataFrame), ("Polars", pl.DataFrame)):
         for values in ("integers", "floats", "text")[frame is dict :]:
             found[f"{library} {values}, default levels"] = {"values": values, "frame": frame}
+    found["pandas long text, default levels"] = {"values": "long text", "frame": pd.DataFrame}
+    found["pandas objects, default levels"] = {"values": "text", "frame": partial(pd.DataFrame, dtype=object)}
     for size in (8, 256, 1024):
         found[f"one attribute, k = {size:,}, ε = 1"] = {"sizes": (size,), "epsilon": 1}
     return {name: {"users": users} | keys for name, keys in found.items()}
