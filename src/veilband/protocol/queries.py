@@ -9,10 +9,8 @@ from typing import Literal
 import msgspec
 
 from veilband.errors import DataError
-from veilband.stats.outcomes import checked_among
-from veilband.stats.tails import normal_reach
 from veilband.study import Rounds, Study
-from veilband.study.study import AttributeSet
+from veilband.study.study import AttributeSet, checked_among
 from veilband.text import listed, quoted
 
 # Over all the periods of one answer. They bound its memory, its time and its length, from the study alone.
@@ -61,7 +59,8 @@ class Selection:
 
 def select(query: Query, study: Study) -> Selection:
     """What a query asks of a study, in the study's order."""
-    normal_reach(query.confidence)
+    if not 0 < query.confidence < 1:
+        raise DataError("The confidence must lie between 0 and 1. Give a number such as 0.95.")
     attributes, crosstabs = tuple(range(len(study.attributes))), study.crosstabs
     if query.attributes is not None or query.crosstabs:
         attributes = tuple(sorted({study.position(name) for name in query.attributes or ()}))

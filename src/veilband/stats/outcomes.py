@@ -11,7 +11,7 @@ from veilband.privacy.rounding import band_ends
 from veilband.stats.variance import Floats
 from veilband.study import Attribute, Study
 from veilband.study.attribute import SCALE, match_key
-from veilband.study.study import AttributeSet
+from veilband.study.study import AttributeSet, checked_among
 from veilband.text import listed, quoted, suggestion
 
 
@@ -87,12 +87,6 @@ def mean_outcome(study: Study, position: int, given: Mapping[int, object] | None
     return Outcome(
         study.mean_position(position), None, attribute.mean_range, _conditions(study, position, given or {})
     )
-
-
-def checked_among(among: Mapping[str, object] | None) -> Mapping[str, object]:
-    if not isinstance(among, Mapping | None):
-        raise DataError('Give `among` as categories by name, such as {"arm": "control"}.')
-    return among or {}
 
 
 def split_among(study: Study, among: Mapping[str, object] | None) -> tuple[list[int], dict[int, object]]:

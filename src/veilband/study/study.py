@@ -283,3 +283,9 @@ class Study:
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {match_key(attribute.name): at for at, attribute in enumerate(self.attributes)}
+
+
+def checked_among(among: Mapping[str, object] | None) -> Mapping[str, object]:
+    if not isinstance(among, Mapping | None):
+        raise DataError('Give `among` as categories by name, such as {"arm": "control"}.')
+    return among or {}
