@@ -72,7 +72,7 @@ class Analyst:
         """
         # Read again, since the home may hold a newer credential by now.
         self._take_up(saved.find(self.home, self._membership.key.full_name))
-        normal_reach(confidence)
+        normal_reach(confidence)  # Refuses a bad confidence before a ticket is asked for.
         if assume_independent not in (True, False):
             raise DataError(f"assume_independent cannot be {quoted(assume_independent)}. Give True or False.")
         query = Query(

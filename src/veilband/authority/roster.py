@@ -140,11 +140,12 @@ class Roster:
             return small_crowds(connection, entry)
 
     def participants(self, entry: Registered, day: date | None = None) -> Iterator[Participant]:
+        day = day or today()
         everyone = sa.select(participants).where(_people.study == entry.id)
         ordered = everyone.order_by(_people.role, _people.label.nulls_last(), _people.id)
         with self._database.reading() as connection:
             for row in connection.execute(ordered.execution_options(yield_per=_PART)):
-                yield participant_of(row, entry, day or today())
+                yield participant_of(row, entry, day)
 
     def _by_label(self, entry: Registered, labels: Sequence[str]) -> dict[str | None, Holder]:
         with self._database.reading() as connection:

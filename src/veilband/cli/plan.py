@@ -108,10 +108,14 @@ def plan(
     if participants is None:
         participants = study.expected_users or _DEFAULT_PARTICIPANTS
     planned = plan_for(study)
-    setting: dict[str, Any] = {"confidence": confidence, "assume_independent": assume_independent}
-    setting["mix"] = parse_mix(study, mix)
+    setting: dict[str, Any] = {
+        "mix": parse_mix(study, mix),
+        "confidence": confidence,
+        "assume_independent": assume_independent,
+    }
     sizing = Sizing(planned, **setting)
-    rows, honest = _margin_rows(sizing, participants), (1 - _DISHONEST) * participants * sizing.people
+    rows = _margin_rows(sizing, participants)
+    honest = (1 - _DISHONEST) * participants * sizing.people
     shifts = unnoticed_shifts(planned, honest, _DISHONEST * participants)
     for row, figure, shift in zip_longest(rows, sizing.figures, shifts):
         row["participants_needed"] = sizing.needed(figure, margin)

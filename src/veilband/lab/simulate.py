@@ -121,8 +121,11 @@ class Simulation:
         key = sha256(f"veilband/simulate/{setting.seed}/{part}/{trial}".encode()).digest()
         random, noise = np.random.default_rng(list(key)), Noise(key)
         totals: dict[int, dict[int, Counts]] = {}
-        drawn = population.drawn(part, self._sizes[part], random)
-        for block in population.everyone(part) if setting.participants is None else drawn:
+        if setting.participants is None:
+            blocks = population.everyone(part)
+        else:
+            blocks = population.drawn(part, self._sizes[part], random)
+        for block in blocks:
             codes, strata = split_strata(plan.study, block)
             levels = self._level_of_draw.take(random.integers(_DRAWS, size=len(codes[0]), dtype=np.uint16))
             if setting.hidden:

@@ -135,15 +135,17 @@ def forest(rows: Sequence[Row], null: float | None) -> Chart:
     left, right = (10**end if logarithmic else end for end in (least - 0.99 * room, most + 0.99 * room))
     places, bottom, named = _in_rows(rows, left, right)
     spans = scatter("lines", [], [], line={"color": theme.INK, "width": 1.6})
-    # The line at `null` comes in pieces, so that it strikes through no words.
-    no_effect = scatter("lines", [null] * 3 * len(rows), [], line=_DOTTED)
     for (low, high), place in zip(map(itemgetter("low", "high"), rows), places, strict=True):
         spans["x"] += left if low is None else low, right if high is None else high, None
         spans["y"] += [place] * 3
-        no_effect["y"] += place - _BAR_HEIGHT / 2 - 3, place + _BAR_HEIGHT / 2 + 9, None
     marks = scatter("markers", _column(rows, "estimate"), places, **hovers(rows))
     marks["marker"] = {"symbol": "square", "size": 10, "color": theme.ACCENT}
-    traces = [no_effect] * (null is not None) + [spans, marks, *named]
+    traces = [spans, marks, *named]
+    if null is not None:
+        # In pieces, so that it strikes through no words.
+        above, below = _BAR_HEIGHT / 2 + 3, _BAR_HEIGHT / 2 + 9
+        pieces = [y for place in places for y in (place - above, place + below, None)]
+        traces.insert(0, scatter("lines", [null] * len(pieces), pieces, line=_DOTTED))
     across = axis(
         range=limits, nticks=5, showline=True, linecolor=theme.GRID, ticks="outside", tickcolor=theme.GRID
     )

@@ -52,6 +52,7 @@ class Sizing:
     ) -> None:
         self._reach, self._assume_independent = normal_reach(confidence), assume_independent
         self.people = level_mix(plan.study, mix)
+        self._chosen = self.people > 0
         self.targets = [_shares(plan, target) for target in plan.study.targets]
         self.means = [_mean(plan, position) for position in plan.study.means]
         self.figures = [*self.targets, *self.means, *_within(plan, self.targets + self.means)]
@@ -59,12 +60,12 @@ class Sizing:
     def margin(self, figure: PlannedFigure, participants: int, per_round: bool = False) -> float:
         """With all rounds pooled, or in one round."""
         check_participants(participants)
-        chosen = self.people > 0
-        variances = figure.variances[int(per_round), chosen] / (self.people[chosen] * participants)
+        people = self.people[self._chosen]
+        variances = figure.variances[int(per_round), self._chosen] / (people * participants)
         if self._assume_independent:
             weights = (1 / variances / (1 / variances).sum())[None]
         else:
-            weights = capped(self.people[chosen], variances)
+            weights = capped(people, variances)
         covered = weights.sum(axis=1)
         noise = self._reach * np.sqrt(weights**2 @ variances + covered**2 * figure.distortion)
         unweighted = (1 - covered) * figure.hidden_parts

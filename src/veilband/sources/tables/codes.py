@@ -27,9 +27,9 @@ def table_codes(study: Study, table: object) -> list[Codes]:
 
 def iter_codes(study: Study, table: object, progress: Progress = unwatched) -> Iterator[list[Codes]]:
     """`table_codes` in one batch or more. Files stream, and `progress` gets (done, total)."""
-    groups, scales = len(study.attributes), len(study.attributes) + len(study.groups)
+    count, groups = len(study.attributes), len(study.groups)
     for columns in _batches((*study.attributes, *study.groups), table, progress):
-        yield columns[:groups] + columns[scales:] + columns[groups:scales]
+        yield columns[:count] + columns[count + groups :] + columns[count : count + groups]
 
 
 def split_strata(study: Study, columns: Sequence[Codes]) -> tuple[Sequence[Codes], Codes | None]:

@@ -18,6 +18,7 @@ Factors = tuple[list[Any], NDArray[np.integer]]
 
 _SMALL = 2048
 _FEW_TEXTS = 10
+_SAMPLED_ROWS = 256
 _SHORT_TEXT = 16
 _NUMBER_TYPES = {int, float, type(None), np.int64, np.float64}
 
@@ -149,7 +150,7 @@ def _arrow_factors(array: Any) -> Factors:
 def _short_texts(array: Any) -> NDArray[np.void] | None:
     """A few short texts as cells of one width, which compare in half the time that Arrow takes to hash."""
     kind = {"string": np.int32, "large_string": np.int64}.get(str(array.type))
-    if not kind or len(array[:256].unique()) > _FEW_TEXTS:
+    if not kind or len(array[:_SAMPLED_ROWS].unique()) > _FEW_TEXTS:
         return None
     _, ends, letters = array.buffers()
     offsets = np.frombuffer(ends, kind, array.offset + len(array) + 1)[array.offset :]
